@@ -1,0 +1,25 @@
+"""Fast recurrent networks on PyTorch."""
+
+from importlib import import_module
+from typing import Any
+
+from recurra.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Names resolve on first use, so `recurra --help` loads no torch and `recurra.nn` no pandas.
+_HOMES = {
+    "accelerate": "recurra.nn",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("recurra.nn")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'recurra' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["InputError", "nn", *_HOMES]

@@ -1,0 +1,1 @@
+"""Cell equations, and the tracing that turns one into a step program."""

@@ -1,0 +1,1 @@
+"""Tasks: each a data encoding, a network, a loss and metrics."""
