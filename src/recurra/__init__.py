@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Names resolve on first use, so `recurra --help` loads no torch and `recurra.nn` no pandas.
 _HOMES = {
     "accelerate": "recurra.nn",
+    "load": "recurra.tasks.base",
 }
 
 

@@ -1,0 +1,63 @@
+"""Checks on paths, and writes that never leave half a file."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+from recurra.errors import InputError, suggest
+
+PathLike = str | os.PathLike[str]
+
+
+def check_readable(path: PathLike) -> Path:
+    path = Path(path).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110  Path.exists raises on a name that is too long
+        neighbours = path.parent.glob("*") if os.access(path.parent, os.R_OK) else ()
+        raise InputError(f"There is no file {path}.{suggest(path.name, (file.name for file in neighbours))}")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"There is no permission to read {path}.")
+    return path
+
+
+def check_writable(path: PathLike) -> Path:
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder; name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not _is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: there is no permission to write in its folder.")
+    return path
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is whole and on disk."""
+    path = check_writable(path)
+    if _is_stream(path):
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = path.resolve()  # write through a symbolic link, not over it
+    draft = path.with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/stdout, which must not be replaced."""
+    return path.exists() and not path.is_file()

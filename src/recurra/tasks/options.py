@@ -1,0 +1,47 @@
+"""The options that every task takes. Where the default is None, the task chooses from the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from recurra.options import option
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NetworkOptions:
+    """Network"""
+
+    cell: str | Callable[..., Any] = option("gru", "The recurrent cell.", choices=("rnn", "gru", "lstm"))
+    hidden_size: int | None = option(None, "Width of the recurrent state.", at_least=1, below=16_385)
+    num_layers: int | None = option(None, "Number of recurrent layers.", at_least=1, below=65)
+    dropout: float | None = option(None, "Share of units dropped in training.", at_least=0, below=1)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OptimizerOptions:
+    """Optimiser"""
+
+    optimizer: str | None = option(None, "The update rule.", choices=("adam", "adamw", "sgd"))
+    learning_rate: float | None = option(None, "Peak learning rate.", above=0)
+    schedule: str | None = option(None, "How the learning rate moves.", choices=("one_cycle", "linear", "constant"))
+    weight_decay: float | None = option(None, "Strength of weight decay.", at_least=0)
+    clip_norm: float | None = option(None, "Largest norm of the gradient; 0 for no limit.", at_least=0)
+    clip_value: float | None = option(None, "Largest entry of the gradient, in place of its norm.", above=0)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TrainingOptions:
+    """Training"""
+
+    epochs: int | None = option(None, "Passes over the data.", at_least=1)
+    time_limit: float | None = option(None, "Seconds that the whole schedule fits itself into.", above=0)
+    patience: int | None = option(None, "Stop after this many checks bring no gain on held-out data.", at_least=1)
+    batch_size: int | None = option(None, "Sequences in a step.", at_least=1)
+    seed: int = option(0, "The same seed and threads give the same model.", at_least=0, below=2**62)
+    device: str | Any = option("auto", "auto, cpu, cuda or cuda:N.")
+    verbose: bool = option(True, "Show a progress bar on a terminal.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskOptions(OptimizerOptions, TrainingOptions, NetworkOptions):
+    pass

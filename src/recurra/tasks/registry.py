@@ -1,0 +1,5 @@
+"""The name of each task in model files, and where its class lives. A model file can name nothing else."""
+
+TASKS = {
+    "forecast": ("recurra.tasks.forecast.forecaster", "Forecaster"),
+}
