@@ -16,7 +16,7 @@ from recurra.errors import InputError
 from recurra.files import PathLike, check_readable
 
 # Left unrestricted, the detector takes Western files for Central European or Chinese ones.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 
 
 def _open_zipped(path: Path) -> IO[bytes]:
@@ -55,7 +55,9 @@ def read_text(path: PathLike, encoding: str | None = None, notes: list[str] | No
 def decode(data: bytes, encoding: str | None = None, notes: list[str] | None = None, name: str = "The input") -> str:
     """Text without its byte-order mark. A detected encoding other than UTF-8 is named in `notes`."""
     if encoding is None:
-        match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        matches = charset_normalizer.from_bytes(data, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+        # The ranking favours tidy prose, but a table or a chat that is valid UTF-8 is not so by chance.
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise InputError(f"{name} is not text in UTF-8, UTF-16, cp1252 or GB18030. Name its --encoding.")
         encoding = match.encoding

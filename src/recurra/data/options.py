@@ -24,7 +24,7 @@ class SeriesOptions(FileOptions):
     """Columns and time"""
 
     target: ColumnNames = option(None, "Column to forecast. Repeat for several.")
-    time: ColumnNames = option(None, "Column that holds the time; repeat if it is split. Found if not given.")
+    time: ColumnNames = option(None, "Time column (repeat if it is split), or 'row' for row order. Found if not given.")
     series: ColumnNames = option(None, "Column that tells the series of a long table apart.")
     past: ColumnNames = option((), "Covariate known only up to the present.")
     future: ColumnNames = option((), "Covariate known in advance, such as a price or a holiday.")
@@ -42,3 +42,4 @@ class SeriesOptions(FileOptions):
         choices=("error", "first", "last", "mean", "sum"),
     )
     missing: str | float | Sequence[str | float] | None = option((), "Value that stands for 'missing', such as -200.")
+    gaps: str = option("mask", "What an absent row means: an unknown target, or zero.", choices=("mask", "zero"))

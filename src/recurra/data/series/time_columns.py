@@ -1,0 +1,93 @@
+"""Finding the column, or columns, that hold a table's time."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from recurra.data.series.dates import NO_TIME, read_dates
+from recurra.data.tables.cells import as_text
+from recurra.errors import InputError
+
+_PARTS = {
+    "year": "year|yr|yyyy|yy|年|年份|jahr|année|año",
+    "quarter": "quarter|qtr|季度",
+    "month": "month|mon|mo|mm|月|月份|monat|mois|mes",
+    "week": "week|wk|周",
+    "day": "day|dd|dy|日|tag|jour|día|dia",
+    "hour": "hour|hr|hh|时|小时|stunde|heure|hora",
+    "minute": "minute|分",
+    "second": "second|sec|秒",
+}
+_TIME_NAME = re.compile(
+    r"(.*[\W_])?(date|datetime|timestamp|datum|fecha)([\W_].*)?|time|ds|ts|t|time_?(idx|index|step)|step|period|epoch|日期|时间",
+    re.I,
+)
+_CLOCK = r"(0 days |18\d\d-\d\d-\d\d )?\d{1,2}(:\d\d(:\d\d(\.\d+)?)?|\.\d\d\.\d\d) ?([AaPp][Mm])?"
+
+
+def part_of_date(name: str) -> str | None:
+    """Which part of a date a column of this name holds."""
+    return next((part for part, pattern in _PARTS.items() if re.fullmatch(pattern, name, re.I)), None)
+
+
+def is_dated(column: pd.Series) -> bool:
+    return pd.api.types.is_datetime64_any_dtype(column.dtype) or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collection[str]) -> tuple[str, ...]:
+    """The columns of the time, or none if only the order of the rows tells it. Those `taken` have other roles."""
+    sample = frame.iloc[np.unique(np.r_[: min(len(frame), 20), : len(frame) : len(frame) // 40 + 1])]
+    names = [name for name in frame.columns if name not in taken]
+    parts = {part: name for name in reversed(names) if (part := part_of_date(name))}
+    dated = [name for name in names if _holds_dates(sample[name])]
+    if dated:
+        date = max(dated, key=lambda name: (sample[name].nunique(), bool(_TIME_NAME.fullmatch(name))))
+        clocks = [name for name in names if name != date and _share(sample[name], _CLOCK) > 0.8]
+        clocks = clocks[:1] or [parts[part] for part in ("hour", "minute") if part in parts and "hour" in parts]
+        clocks = [name for name in clocks if frame[name].nunique() > 1]
+        return (date, *clocks) if clocks and _needs_clock(frame, date, clocks) else (date,)
+    if "year" in parts and parts.keys() & {"quarter", "month", "week", "day"}:
+        finer = next(
+            chain
+            for chain in (["month", "day"], ["month"], ["week"], ["quarter"], ["day"])
+            if parts.keys() >= set(chain)
+        )
+        clock = [part for part in ("hour", "minute", "second") if part in parts and "day" in finer]
+        return tuple(parts[part] for part in ("year", *finer, *clock))
+    named = [name for name in names if _TIME_NAME.fullmatch(name) and name != "T"]  # T is a temperature
+    counters = [
+        name for name in parts.values() if name not in covariates and frame[name].nunique() > min(60, len(frame) / 2)
+    ]
+    return tuple([name for name in [*named, *counters, parts.get("year")] if name and name not in covariates][:1])
+
+
+def _needs_clock(frame: pd.DataFrame, date: str, clocks: list[str]) -> bool:
+    """Whether the date lacks a time of day, and several occur on one date."""
+    head = frame.iloc[:100_000]
+    if len(head.drop_duplicates([date, *clocks])) == head[date].nunique():
+        return False
+    return not as_text(head[date].iloc[:200]).str.contains(r"(?:[1-9]\d|\d[1-9]|\b[1-9]):\d\d").any()
+
+
+def _share(sample: pd.Series, pattern: str) -> float:
+    """The share of the filled cells that match."""
+    try:
+        text = as_text(sample).str.strip()
+    except InputError:  # a column of lists
+        return 0.0
+    return float(text.str.fullmatch(pattern).sum() / max((text != "").sum(), 1))
+
+
+def _holds_dates(sample: pd.Series) -> bool:
+    if is_dated(sample):
+        return True
+    if (
+        pd.api.types.is_numeric_dtype(sample.dtype)
+        or _share(sample, r"[-+]?\d*[.,]?\d*|\D*|.{50,}") > 0.5
+        or _share(sample, _CLOCK) > 0.5
+    ):
+        return False
+    text = as_text(sample)
+    return bool(np.mean(read_dates(text[text != ""], likely_order="dmy").wall != NO_TIME) > 0.5)

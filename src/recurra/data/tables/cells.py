@@ -1,0 +1,68 @@
+"""Columns of text, and finding a column by its name."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from recurra.errors import InputError, suggest
+
+TEXT = pd.StringDtype("pyarrow")
+
+
+def tidy(text: str) -> str:
+    """A name or label without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", text).replace("\0", "").strip()
+
+
+def cell_text(value: object) -> str:
+    """A typed cell as a CSV file would hold it."""
+    if value is None or value is pd.NA or value != value:
+        return ""
+    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column as strings, with "" for an empty cell."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return column.astype(TEXT).fillna("")
+    codes, values = distinct(column)
+    return pd.Series(
+        pd.array([cell_text(value) for value in values], dtype=TEXT).take(codes), column.index, name=column.name
+    )
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """The column's different values, and each row's place among them. Slow work is done once for each value."""
+    try:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:
+        raise InputError(f"Column {column.name!r} holds lists or records, not single values.") from None
+    return codes, pd.Series(values, name=column.name)
+
+
+def matching_column(columns: Iterable[str], name: str) -> str | None:
+    """The column of that name or, failing that, the only one that differs from it just in case."""
+    columns, name = list(columns), tidy(name)
+    alike = [name] if name in columns else [column for column in columns if column.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(frame: pd.DataFrame, name: str | int, role: str = "") -> str:
+    found = matching_column(frame.columns, str(name))
+    if found is None:
+        raise InputError(
+            f"The table has no column {str(name)!r}{role and f' for {role}'}.{suggest(str(name), frame.columns)}\n"
+            f"Its columns are {listing(frame.columns)}."
+        )
+    return found
+
+
+def listing(names: Iterable[object], limit: int = 15) -> str:
+    shown = [f"{name!s:.60}" for name in names]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"

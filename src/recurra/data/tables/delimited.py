@@ -1,0 +1,169 @@
+"""CSV and its relatives, read as text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from recurra.data.tables.cells import TEXT
+from recurra.data.tables.header import SAMPLE_ROWS, Row, is_value, most_common
+from recurra.errors import InputError
+
+_SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas also occur inside numbers and sentences
+_NO_SEPARATOR = "\x1f"
+_SAMPLE_CHARACTERS = 1 << 22
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_CODE_FENCE = re.compile(r"\s*```\w*\n")
+
+
+class DelimitedText:
+    """A file's text, with its separator and its use of quotes worked out. `head` holds its first rows."""
+
+    def __init__(self, text: str, name: str, separator: str | None) -> None:
+        self.name = name
+        if "\r" in text:  # a lone CR ends a line only in a file that has few other line ends
+            text = text.replace("\r\n", "\n")
+            text = text.replace("\r", "\n") if text.count("\r") > 2 * text.count("\n") else text
+        if fence := _CODE_FENCE.match(text):
+            text = "\n" + text[fence.end() :].rstrip().removesuffix("```")
+        if hint := _EXCEL_HINT.match(text):
+            separator, text = separator or hint[1], "\n" + text[hint.end() :]
+        if "\0" in text:
+            if text.count("\0") > len(text) / 50:
+                raise InputError(f"{name} is not a text table. If it is text, name its --encoding, such as utf-16-le.")
+            text = text.replace("\0", "")
+        self.text = text
+        lines = text[:_SAMPLE_CHARACTERS].split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
+        lines = [line.replace("\r", " ")[: csv.field_size_limit() // SAMPLE_ROWS * 250] for line in lines]
+        self.separator = _named_separator(separator) if separator else _find_separator(lines)
+        self.stray_quote = self._first_stray_quote(lines)
+        self.quoting: int = csv.QUOTE_MINIMAL if self.stray_quote is None else csv.QUOTE_NONE
+        self.head, self._lines_read = _split(lines, self.separator, self.quoting)
+
+    def rows_from(self, start: int, width: int) -> pd.DataFrame:
+        """The cells from row `start` on, in `width` numbered columns. Short rows are padded, long ones refused."""
+        position = 0
+        for _ in range(self._lines_read[start - 1] if start else 0):
+            position = self.text.find("\n", position) + 1 or len(self.text)
+        body = self.text[position:].encode()
+        spaced = self.separator == " " or (self.stray_quote is None and f'{self.separator} "' in self.text[:10_000])
+        irregular = spaced or "\r" in self.text
+        self.text = ""  # a large file is not held twice while it is parsed
+        if not irregular:
+            try:
+                return self._read_rectangle(body, width)
+            except pa.ArrowInvalid:
+                pass
+        return self._read_ragged(body, start, width, spaced)
+
+    def _read_rectangle(self, body: bytes, width: int) -> pd.DataFrame:
+        names = [str(column) for column in range(width)]
+        quoted = self.stray_quote is None and b'"' in body
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+        return table.to_pandas(types_mapper=lambda _: TEXT)
+
+    def _read_ragged(self, body: bytes, start: int, width: int, spaced: bool) -> pd.DataFrame:
+        room = max(width, *(len(row) for row in self.head[start:] or [()])) + 2
+        padding = (self.separator.join(["-"] * room) + "\n").encode()  # pandas takes the width from the first row
+        try:
+            frame = pd.read_csv(  # type: ignore[call-overload]
+                io.BytesIO(padding + body),
+                sep=self.separator,
+                lineterminator="\n",
+                quoting=self.quoting,
+                dtype=TEXT,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=spaced,
+            )
+        except pd.errors.ParserError as error:
+            line = re.search(r"line (\d+)", str(error))
+            raise self._too_long(start + int(line[1]) - 1 if line else start + 1, width) from None
+        spills = (frame.iloc[:, width:].apply(lambda column: column.str.strip()) != "").any(axis=1)
+        if spills.any():
+            raise self._too_long(start + 1 + int(spills.argmax()), width)
+        return frame.iloc[:, :width]
+
+    def _too_long(self, row: int, width: int) -> InputError:
+        if self.stray_quote is not None and self.separator != "\t":
+            return InputError(f"Line {self.stray_quote:,} of {self.name} opens a quote that is not properly closed.")
+        return InputError(
+            f"Row {row:,} of {self.name} has more than the table's {width} cells. Put quotes around a cell that"
+            f" contains {self.separator!r}, or name another --separator."
+        )
+
+    def _first_stray_quote(self, lines: list[str]) -> int | None:
+        """The line of the first cell that starts with a quote yet is not a quoted cell. Then all quotes are text."""
+        if '"' not in self.text:
+            return None
+        # Where every line has the same number of tabs, no quoted cell runs over several.
+        aligned = self.separator == "\t" and len({line.count("\t") for line in lines if line}) == 1
+        inside = r'[^"\n\t]' if aligned else '[^"]'
+        edge = rf"[^{re.escape(self.separator)}\n]"
+        sound = re.match(rf'(?:[^"]++|(?<={edge})"|"(?:{inside}++|"")*+" *(?!{edge}))*+', self.text)
+        return None if not sound or sound.end() == len(self.text) else self.text.count("\n", 0, sound.end()) + 1
+
+
+def _named_separator(separator: str) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise InputError(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
+    return separator
+
+
+def _split(lines: list[str], separator: str, quoting: int) -> tuple[list[Row], list[int]]:
+    """Rows of cells, and the number of lines read by the end of each."""
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
+    rows: list[Row] = []
+    lines_read = []
+    try:
+        for row in reader:
+            rows.append(row)
+            lines_read.append(reader.line_num)
+    except csv.Error:  # a cell too long for the csv module ends the sample
+        pass
+    return rows, lines_read
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator under which most neighbouring rows have the same number of cells."""
+
+    def steadiness(separator: str) -> float:
+        quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+        rows = [row for row in _split(lines, separator, quoting)[0] if "".join(row).strip()]
+        widths = [len(row) for row in rows]
+        if not widths or max(widths) == 1:
+            return 0.0
+        usual = most_common([width for width in widths if width > 1])
+        if (
+            widths[0] == 1
+            and separator == ","
+            and all(map(is_value, rows[widths.index(usual)]))
+            and widths.index(usual) < 3
+        ):
+            return 0.0  # one column of numbers with commas in them
+        steady = sum(above == below == usual for above, below in pairwise(widths)) / len(widths)
+        return (
+            steady + 1e-9
+            if widths[0] > 1 or steady > 0.6 or steady * len(widths) >= widths.count(usual) - 1 > 1
+            else 0.0
+        )
+
+    scores: Callable[[str], float] = {separator: steadiness(separator) for separator in _SEPARATORS}.__getitem__
+    best = max(_SEPARATORS, key=scores)
+    return best if scores(best) else _NO_SEPARATOR

@@ -1,0 +1,71 @@
+"""Finding the column names among a table's first rows, below any titles and above any units."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from recurra.data.tables.cells import tidy
+
+Row = Sequence[str]
+
+SAMPLE_ROWS = 300
+_VALUE = re.compile(r"[-+$€£¥(]{0,2}\.?\d[\d\s.,:/+\-TZeE%)]*")
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date rather than a name."""
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def most_common(counts: Collection[int]) -> int:
+    """The commonest count, the largest on a tie."""
+    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+
+
+def first_full_row(rows: Sequence[Row]) -> int:
+    """The first row that is no title: it has as many cells as most rows fill, but for an unnamed index."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = most_common([count for count in filled if count])
+    return next(
+        index
+        for index, (row, count) in enumerate(zip(rows, filled, strict=True))
+        if count >= usual
+        or (count and count >= usual - 1 and len(row) >= usual and not row[0].strip())
+        or count > max(usual / 2, 2)
+    )
+
+
+def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[int, int]:
+    """The index of the header, and of the first row of data, in a table of measurements.
+
+    `expected` are names that the header should hold.
+    """
+    values = [sum(map(is_value, row)) for row in rows]
+    usual = most_common([count for count in values if count] or [0])
+    body = next((index for index, count in enumerate(values) if count >= usual), 0)
+    wanted = {tidy(name).casefold() for name in expected}
+
+    def likeness(index: int) -> tuple[int, int, int]:
+        cells = {tidy(cell).casefold() for cell in rows[index]} - {""}
+        names = [cell for cell in cells if not is_value(cell) and cell[0] not in "([#"]
+        return min(len(cells & wanted), len(cells) - 1), len(names) - (len(cells) - len(names)), index
+
+    full = first_full_row(rows)
+    if body <= full or values.count(0) - sum(not "".join(row).strip() for row in rows) > len(rows) / 2:
+        return full, full + 1
+    header = max(range(full, body), key=likeness)
+    start = next(index for index in range(header + 1, len(rows)) if values[index])
+    return header, start if start - header <= 3 else header + 1
+
+
+def column_names(cells: Sequence[object], notes: list[str]) -> list[str]:
+    """Names that are tidy and unique. An unnamed column is called by its position."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(cells, 1):
+        name = given = tidy(str(cell)) or f"column {position}"
+        while name in names:
+            name = f"{name} ({position})"
+        if name != given:
+            notes.append(f"Two columns are named {given!r}; the later one is called {name!r} here.")
+        names[name] = None
+    return list(names)
