@@ -25,6 +25,7 @@ class Rule:
     at_least: float | None = None
     above: float | None = None
     below: float | None = None
+    commands: Sequence[str] = ()  # the commands that offer it as a flag, if not all do
 
     def broken_by(self, value: Any) -> str | None:
         if isinstance(value, str):

@@ -52,8 +52,13 @@ class Dates:
     order: str = ""  # of day, month and year, if the format leaves room for doubt
 
 
-def read_dates(text: pd.Series, order: str | None = None, likely_order: str | None = None) -> Dates:
-    """`order` is the user's; `likely_order` is used only if the values leave the order open."""
+def read_dates(
+    text: pd.Series, order: str | None = None, likely_order: str | None = None, *, intraday: bool = False
+) -> Dates:
+    """`order` is the user's; `likely_order` is used only if the values leave the order open.
+
+    `intraday` says that another column holds times of day, so the dates are no months apart.
+    """
     with suppress(pa.ArrowInvalid):
         return Dates(pa.array(text).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False).view(np.int64))
     text = _plain(text)
@@ -61,7 +66,9 @@ def read_dates(text: pd.Series, order: str | None = None, likely_order: str | No
     has_clock = (parts["minute"] != "") | (parts["half"] != "") | parts["date"].str.fullmatch(r"\d+\D\d+\D\d+")
     parts = parts.where(has_clock, "")
     codes, written = distinct(parts["date"].where(has_clock, text))
-    days, order = _read_days(written.rename(text.name), order, likely_order)
+    days, order = _read_days(
+        written.rename(str(text.name)), order, likely_order, intraday or len(written) <= len(text) / 2
+    )
     clock = _clock_ticks(parts)
     wall = np.where((days[codes] == NO_TIME) | (clock == NO_TIME), NO_TIME, days[codes] + clock)
     zoned = ((parts["zone"] != "") | (parts["offset"] != "")).to_numpy(bool)
@@ -101,7 +108,9 @@ def _clock_ticks(parts: pd.DataFrame) -> np.ndarray:
     return np.where((ticks <= DAY) & (minutes < 60) & (seconds < 61), ticks, NO_TIME)
 
 
-def _read_days(written: pd.Series, order: str | None, likely_order: str | None) -> tuple[np.ndarray, str]:
+def _read_days(
+    written: pd.Series, order: str | None, likely_order: str | None, intraday: bool
+) -> tuple[np.ndarray, str]:
     words = written
     for pattern, replacement in _SPELLINGS:
         words = words.str.replace(pattern, replacement, regex=True)
@@ -112,8 +121,8 @@ def _read_days(written: pd.Series, order: str | None, likely_order: str | None) 
     rivals = {form: days for form, days in readings.items() if np.sum(days != NO_TIME) == most}
     if not rivals:
         return np.full(len(words), NO_TIME), ""
-    fullest = max(map(_fullness, rivals.values()))
-    rivals = {form: days for form, days in rivals.items() if _fullness(days) > fullest / 1.5}
+    fullness = {form: _fullness(days, intraday) for form, days in rivals.items()}
+    rivals = {form: days for form, days in rivals.items() if fullness[form] > max(fullness.values()) / 1.5}
     likely_order = likely_order or ("dmy" if written.str.contains(r"^\d+\.\d+\.\d").any() else None)
     rivals = {form: days for form, days in rivals.items() if _FORMATS[form] == likely_order} or rivals
     (form, days), *others = rivals.items()
@@ -136,11 +145,13 @@ def _parsed(words: pd.Series, form: str) -> np.ndarray:
     return as_ticks(dates)
 
 
-def _fullness(days: np.ndarray) -> float:
+def _fullness(days: np.ndarray, intraday: bool) -> float:
     """The share of a regular grid, in days or in months, that the dates fill."""
     days = np.unique(days[days != NO_TIME])
     if len(days) < 2:
         return 1.0
+    if intraday:
+        return (len(days) - 1) * DAY / (days[-1] - days[0])
     months = month_of(days)
     gaps = np.diff(months) if np.diff(months).min() > 0 else np.diff(days)
     return len(gaps) * gaps.min() / gaps.sum()

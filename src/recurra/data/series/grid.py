@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from recurra.data.options import SeriesOptions
 from recurra.data.series.duplicates import settle_duplicates
@@ -25,6 +26,12 @@ def read_panel(
     table: Any, options: SeriesOptions, horizon: int, *, layout: Layout | None = None, future: Any = None
 ) -> Panel:
     """Put a table on a regular grid, by a fitted model's `layout` or by one found from the table."""
+    panel = _read_panel(table, options, horizon, layout)
+    pyarrow.default_memory_pool().release_unused()  # a large table's text would otherwise stay resident in training
+    return panel if future is None else with_future(panel, future, options)
+
+
+def _read_panel(table: Any, options: SeriesOptions, horizon: int, layout: Layout | None) -> Panel:
     notes: list[str] = []
     frame, roles = open_table(table, options, layout, notes)
     rows = place_rows(frame, roles["time"], roles["series"], options, layout, notes)
@@ -56,7 +63,7 @@ def read_panel(
         notes.append(
             f"Not used: {listing(roles['unused'])}. Name a column with --past, --future or --static to use it."
         )
-    return panel if future is None else with_future(panel, future, options)
+    return panel
 
 
 def with_future(panel: Panel, table: Any, options: SeriesOptions) -> Panel:
@@ -108,7 +115,7 @@ def _likely_decimal(frame: pd.DataFrame, layout: Layout | None) -> str | None:
 
 
 def _read_targets(values: Values, targets: tuple[str, ...]) -> np.ndarray:
-    """Returns the rows with a target cell that is not empty. Empty ones after a series' last such row are its future."""
+    """Returns which rows have a target that is not empty. Rows after a series' last such row are its future."""
     history = np.zeros(len(values.frame), bool)
     for name in targets:
         values.add_numbers(name)
@@ -175,8 +182,11 @@ def _fill_grid(
         future_known=~np.isnan(future[ahead]),
         notes=notes,
     )
-    trailing = int(np.sum(kept[rows.series] & (rows.steps > last[rows.series])))
-    notes += _gap_notes(panel, int(absent.sum()), trailing, values)
+    notes += _gap_notes(panel, int(absent.sum()), values)
+    if leading := int(np.sum(kept[rows.series] & (rows.steps < first[rows.series]))):
+        notes.append(f"Left out {counted(leading, 'row')} before the target's first value.")
+    if trailing := int(np.sum(kept[rows.series] & (rows.steps > last[rows.series]))):
+        notes.append(f"Took {counted(trailing, 'trailing row')} with an empty target as the future.")
     return panel
 
 
@@ -193,7 +203,7 @@ def _one_value(rows: Rows, name: str, values: Values) -> np.ndarray:
     np.fmin.at(least, rows.series, cells)
     np.fmax.at(most, rows.series, cells)
     if (least < most).any():
-        series = f"series {rows.names[np.argmax(least < most)]!s}" if len(rows.names) > 1 else "the series"
+        series = f"series {rows.names[int(np.argmax(least < most))]!s}" if len(rows.names) > 1 else "the series"
         raise InputError(
             f"The static column {name!r} changes within {series}. Name it with --past or --future instead."
         )
@@ -214,10 +224,10 @@ def _refuse_large_grid(history_rows: float, future_rows: int, columns: int, rows
         )
 
 
-def _gap_notes(panel: Panel, absent: int, trailing: int, values: Values) -> list[str]:
+def _gap_notes(panel: Panel, absent: int, values: Values) -> list[str]:
     notes, layout, zero = [], panel.layout, values.options.gaps == "zero"
     if absent:
-        treatment = "their target is zero" if zero else "they are masked (--gaps zero counts them as zero)"
+        treatment = "their target is zero" if zero else "they are masked. If they mean zero, pass --gaps zero"
         notes.append(f"The table has no row for {absent:,} of its {int(panel.lengths.sum()):,} steps; {treatment}.")
     unfilled = len(panel.names) * panel.horizon
     for name, column in zip(
@@ -231,6 +241,4 @@ def _gap_notes(panel: Panel, absent: int, trailing: int, values: Values) -> list
         )
         if empty > 0:
             notes.append(f"Masked {counted(empty, 'empty value')} of {name}.")
-    if trailing:
-        notes.append(f"The last {counted(trailing, 'row')} with an empty target count as the future.")
     return notes

@@ -79,7 +79,7 @@ class Panel:
         times = self.times((self.offsets[series + 1] - self.horizon + steps)[:3]).astype(str)
         rows = [
             f"{time} of {self.names[s]!s}" if self.layout.series else time
-            for time, s in zip(times, series, strict=False)
+            for time, s in zip(times, series[:3].tolist(), strict=False)
         ]
         raise InputError(
             f"Known-future values of {listing(columns)} are missing for {counted(len(series), 'row')} of the horizon:"

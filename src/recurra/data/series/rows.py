@@ -1,6 +1,7 @@
 """A table's rows, each given its series and its step of the calendar."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from recurra.data.series.calendar import Calendar, MonthCalendar, NumberCalendar
 from recurra.data.series.frequency import choose_calendar
 from recurra.data.series.layout import Layout
 from recurra.data.series.times import Times, read_times, row_numbers
-from recurra.data.series.values import read_series
+from recurra.data.series.values import lookalike_notes, read_series
 from recurra.data.series.zones import checked_zone
 from recurra.data.tables.cells import as_text, counted, listing
 from recurra.errors import InputError
@@ -47,9 +48,10 @@ def place_rows(
     """Rows go on the calendar of a `fitted` layout, or on one chosen for them."""
     zone = fitted.calendar.zone if fitted else options.timezone and checked_zone(options.timezone)
     if time:
-        times = read_times(frame, time, options.date_order, fitted and fitted.time_spelling, zone)
+        times = read_times(frame, time, options.date_order, fitted.time_spelling if fitted else None, zone)
         frame, times = _without_timeless(frame, time, times, notes)
     series, names = read_series(frame, series_columns)
+    notes += lookalike_notes(listing(series_columns), names)
     times = times.in_zone(zone, series) if time else row_numbers(series)
     if times.spelling in _SPELLING_NOTES:
         notes.append(f"Read {time[0]} {_SPELLING_NOTES[times.spelling]}.")
@@ -88,12 +90,7 @@ def _without_timeless(
     if not timeless.any():
         return frame, times
     rows = frame[timeless]
-    written = (
-        as_text(rows[time[0]]).str.cat([as_text(rows[name]) for name in time[1:]] or None, sep=" ")
-        if time[1:]
-        else as_text(rows[time[0]])
-    )
-    written = written.str.strip()
+    written = reduce(lambda left, right: left + " " + right, [as_text(rows[name]) for name in time]).str.strip()
     mistyped = (written.str.contains(r"\d") & ~written.str.contains(r"^#|[^\W\d]{5}.* |^[Tt]otal")).to_numpy(bool)
     if mistyped.any() or np.sum(written != "") > len(times.wall) / 2 or not len(times.wall):
         place = int(mistyped.argmax() if mistyped.any() else (written != "").argmax())
@@ -124,7 +121,7 @@ def _refuse_stray_time(frame: pd.DataFrame, times: Times) -> None:
         stray, nearest = (widest, widest + 1) if before < after else (widest + 1, widest)
         ticks = times.wall[[stray, nearest]]
         shown = as_dates(ticks).astype(str) if times.dated else [f"{tick / times.scale:.15g}" for tick in ticks]
-        row = frame.index[np.argmax(times.codes == stray)]
+        row = frame.index[int(np.argmax(times.codes == stray))]
         raise InputError(
             f"Row {row:,} has the time {shown[0]}, far from all others (the nearest is {shown[1]})."
             " Correct or remove it."

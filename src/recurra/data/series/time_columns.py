@@ -90,4 +90,7 @@ def _holds_dates(sample: pd.Series) -> bool:
     ):
         return False
     text = as_text(sample)
-    return bool(np.mean(read_dates(text[text != ""], likely_order="dmy").wall != NO_TIME) > 0.5)
+    try:
+        return bool(np.mean(read_dates(text[text != ""]).wall != NO_TIME) > 0.5)
+    except InputError:  # dates, in an order that this sample leaves open
+        return True

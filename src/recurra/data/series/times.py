@@ -85,12 +85,12 @@ def _sorted(codes: np.ndarray, wall: np.ndarray, utc: np.ndarray | None = None) 
     return Times((places - unread)[codes], wall[firsts[unread:]], None if utc is None else moments[unread:])
 
 
-def _dates(values: pd.Series, order: str | None, spelling: str | None) -> Dates:
+def _dates(values: pd.Series, order: str | None, spelling: str | None, intraday: bool = False) -> Dates:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if is_dated(values):
         return Dates(as_ticks(pd.DatetimeIndex(values).tz_localize(None)))
-    return read_dates(as_text(values), order, spelling)
+    return read_dates(as_text(values), order, spelling, intraday=intraday)
 
 
 def _as_numbers(values: pd.Series) -> np.ndarray | None:
@@ -156,7 +156,7 @@ def _joined(frame: pd.DataFrame, columns: tuple[str, ...], order: str | None, sp
     else:
         date = next((part for part in parts if part not in ("hour", "minute", "second")), next(iter(parts)))
         codes, values = distinct(frame[parts.pop(date)])
-    found = _dates(values, order, spelling)
+    found = _dates(values, order, spelling, intraday=bool(parts))
     ticks = found.wall[codes]
     for part, name in parts.items():
         codes, values = distinct(frame[name])
@@ -179,12 +179,11 @@ def _joined(frame: pd.DataFrame, columns: tuple[str, ...], order: str | None, sp
 
 def _date_text(frame: pd.DataFrame, parts: dict[str, str]) -> pd.Series:
     cells = {part: as_text(frame[name]).str.strip().str.removesuffix(".0") for part, name in parts.items()}
-    text = cells.pop("year").rename(", ".join(parts.values()))
-    if list(cells) == ["day"]:  # the day of the year
-        dates = pd.to_datetime(text + " " + cells["day"], format="%Y %j", errors="coerce")
-        return dates.rename(text.name)
-    for part in ["month", "day"] if "month" in cells else list(cells)[-1:]:
-        if part in cells:
-            mark = part[0] if part in ("quarter", "week") else ""
-            text = (text + f"-{mark}" + (cells[part].str.lstrip("QqWw") if mark else cells[part])).rename(text.name)
-    return text
+    year, label = cells.pop("year"), ", ".join(parts.values())
+    if "month" in cells:
+        return (year + "-" + cells["month"] + ("-" + cells["day"] if "day" in cells else "")).rename(label)
+    if "day" in cells:  # the day of the year
+        return pd.to_datetime(year + " " + cells["day"], format="%Y %j", errors="coerce").rename(label)
+    if "week" in cells:
+        return (year + "-w" + cells["week"].str.lstrip("Ww")).rename(label)
+    return (year + "-q" + cells["quarter"].str.lstrip("Qq") if cells else year).rename(label)

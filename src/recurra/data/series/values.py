@@ -1,6 +1,8 @@
 """A table's columns as numbers, categories and series labels."""
 
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -63,6 +65,7 @@ class Values:
                 self._notes.append(
                     f"{name} has {len(counts):,} categories; the {MAX_CATEGORIES:,} commonest are told apart."
                 )
+            self._notes += lookalike_notes(name, known)
         places = pd.Index(known, dtype=labels.dtype).get_indexer(labels) + 1.0
         places[(labels == "") & (places == 0)] = np.nan
         if (places == 0).any() and len(known) < MAX_CATEGORIES:
@@ -96,7 +99,8 @@ class Values:
 
 def read_series(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[np.ndarray, pd.Index]:
     """Each row's series, and their names in order. Several columns make names such as "north/milk"."""
-    codes, names = np.zeros(len(frame), np.int64), pd.Index([""])
+    codes = np.zeros(len(frame), np.int64)
+    names: pd.Index = pd.Index([""])
     for position, column in enumerate(columns):
         more_codes, more = _labels(frame[column])
         if (more == "").any():
@@ -108,11 +112,22 @@ def read_series(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[np.ndarr
             codes, pairs = pd.factorize(codes * len(more) + more_codes)
             names = names[pairs // len(more)].str.replace("/", "∕") if position == 1 else names[pairs // len(more)]
             names = names + "/" + more[pairs % len(more)].str.replace("/", "∕")
-    kind = frame[columns[0]].dtype if len(columns) == 1 else None
-    if pd.api.types.is_integer_dtype(kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind):
-        names = pd.Index([int(name) for name in names])  # so that forecasts join back onto the user's frame
+    if len(columns) == 1 and pd.api.types.infer_dtype(frame[columns[0]].iloc[:1000].tolist()) == "integer":
+        names = pd.Index(
+            [int(name) if name.lstrip("-").isdecimal() else name for name in names]
+        )  # so that forecasts join back onto the user's frame
     places, names = pd.factorize(names, sort=True)
     return places[codes], pd.Index(names.tolist())
+
+
+def lookalike_notes(column: str, labels: Iterable[object]) -> list[str]:
+    """Labels that differ only in case or a final stop may be slips of typing, or may be different codes."""
+    seen: dict[str, str] = {}
+    for label in map(str, labels):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            return [f"{column} has labels that look alike, such as {twin!r} and {label!r}; they are kept apart."]
+    return []
 
 
 def _labels(column: pd.Series) -> tuple[np.ndarray, pd.Index]:

@@ -74,7 +74,9 @@ def read_numbers(
 
     def cell(place: int) -> str:
         code = values.index[place]
-        return f"Row {column.index[np.argmax(codes == code)]:,} of column {column.name!r} holds {written[code]!r:.60}"
+        return (
+            f"Row {column.index[int(np.argmax(codes == code))]:,} of column {column.name!r} holds {written[code]!r:.60}"
+        )
 
     if not fits[mark].all():
         raise NotNumbers(

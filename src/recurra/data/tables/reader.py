@@ -89,7 +89,7 @@ class _Reading:
             )
 
         def rows_of(sheet: str, limit: int | None = None) -> list[Row]:
-            rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=limit)
+            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False, nrows=limit)
             return [[cells.cell_text(cell) for cell in row] for row in rows]
 
         def promise(sheet: str) -> tuple[int, bool]:
@@ -175,7 +175,8 @@ def _text_or_lists(column: pd.Series) -> pd.Series:
 
 def _records(text: str, path: Path) -> pd.DataFrame:
     """JSON Lines, or one JSON array of objects."""
-    records, is_array = [], text[:100].lstrip().startswith("[")
+    records: list[dict[str, Any]] = []
+    is_array = text[:100].lstrip().startswith("[")
     for number, line in enumerate([text] if is_array else text.split("\n"), 1):
         try:
             parsed = json.loads(line, strict=False) if line.strip() else None
