@@ -14,7 +14,10 @@ PathLike = str | os.PathLike[str]
 
 
 def check_readable(path: PathLike) -> Path:
+    """The path, if it is a file or names a member of a zip file, as in `vectors.zip/50d.txt`."""
     path = Path(path).expanduser()
+    if enclosing_zip(path):
+        return path
     if not os.path.exists(path):  # noqa: PTH110  Path.exists raises on a name that is too long
         neighbours = path.parent.glob("*") if os.access(path.parent, os.R_OK) else ()
         raise InputError(f"There is no file {path}.{suggest(path.name, (file.name for file in neighbours))}")
@@ -23,6 +26,10 @@ def check_readable(path: PathLike) -> Path:
     if not os.access(path, os.R_OK):
         raise InputError(f"There is no permission to read {path}.")
     return path
+
+
+def enclosing_zip(path: Path) -> Path | None:
+    return next((parent for parent in path.parents if parent.suffix.lower() == ".zip" and parent.is_file()), None)
 
 
 def check_writable(path: PathLike) -> Path:

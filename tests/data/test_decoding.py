@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import pytest
 
@@ -13,7 +14,19 @@ CHINESE = "日期,评论\n2024-01-01,味道很好，送餐也很快\n2024-01-02,
     ("text", "encoding"),
     [(WESTERN, e) for e in ("utf-8", "utf-8-sig", "utf-16", "cp1252")]
     + [(CHINESE, e) for e in ("utf-8", "gb18030")]
-    + [(text, "utf-8") for text in ("", "a", "ab", "é", "好", "😀😀 §§§ ¯\\_(ツ)_/¯ ™©®\n", "!!?? $$ ~~ ^^ é\n")],
+    + [
+        (text, "utf-8")
+        for text in (
+            "",
+            "date;Umsatz €\n2020-01-01;84.44\n",
+            "a",
+            "ab",
+            "é",
+            "好",
+            "😀😀 §§§ ¯\\_(ツ)_/¯ ™©®\n",
+            "!!?? $$ ~~ ^^ é\n",
+        )
+    ],
 )
 def test_encodings_are_found_and_named(text, encoding):
     notes = []
@@ -35,4 +48,16 @@ def test_compressed_files(tmp_path):
     assert read_text(path) == WESTERN
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="Cannot read"):
+        read_text(path)
+
+
+def test_a_member_of_a_zip_file_is_named_like_a_file_in_a_folder(tmp_path):
+    path = tmp_path / "both.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a.txt", "one")
+    assert read_text(path) == "one"
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b.txt", "two")
+    assert read_text(path / "b.txt") == "two"
+    with pytest.raises(InputError, match="It holds a.txt, b.txt"):
         read_text(path)

@@ -13,18 +13,23 @@ from typing import IO, Any
 import charset_normalizer
 
 from recurra.errors import InputError
-from recurra.files import PathLike, check_readable
+from recurra.files import PathLike, check_readable, enclosing_zip
 
 # Left unrestricted, the detector takes Western files for Central European or Chinese ones.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 
 
 def _open_zipped(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+    """The member that the path names inside a zip file, or the zip file's only one."""
+    outer = enclosing_zip(path) or path
+    with zipfile.ZipFile(outer) as archive:
         members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-        if len(members) != 1:
-            raise InputError(f"{path} holds {len(members)} files; unpack the one to read.")
-        return archive.open(members[0])
+        chosen = [name for name in members if path in (outer, outer / name)]
+        if len(chosen) != 1:
+            raise InputError(
+                f"Name one file in {outer}, as {outer / 'NAME'}. It holds {', '.join(members[:8]) or 'none'}."
+            )
+        return archive.open(chosen[0])
 
 
 DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
@@ -39,7 +44,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
     """A stream of the file's bytes, decompressed if its name says that it is compressed."""
     path = check_readable(path)
-    decompressor = DECOMPRESSORS.get(path.suffix.lower())
+    decompressor = _open_zipped if enclosing_zip(path) else DECOMPRESSORS.get(path.suffix.lower())
     try:
         with decompressor(path) if decompressor else path.open("rb") as stream:
             yield stream

@@ -1,0 +1,172 @@
+"""The commands. Each checks its paths and options before it loads torch, let alone trains."""
+
+from importlib import import_module
+from inspect import Parameter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import recurra
+from recurra.cli import output
+from recurra.cli.flags import flag_name, flags_of, given_options, with_flags
+from recurra.cli.registry import COMMANDS, TaskCommands
+from recurra.data.options import SeriesOptions
+from recurra.errors import InputError
+from recurra.files import check_readable, check_writable
+from recurra.options import check_options
+from recurra.tasks.options import TaskOptions
+from recurra.tasks.registry import TASKS
+
+# Options of a saved model that may differ from one file, or one machine, to the next.
+_OVERRIDES = {
+    SeriesOptions: ("encoding", "separator", "decimal", "sheet", "date_order", "duplicates", "missing"),
+    TaskOptions: ("device",),
+}
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
+Output = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+]
+Valid = Annotated[Path | None, typer.Option(metavar="DATA", help="Held-out data. Otherwise some is set aside.")]
+
+
+def build_app(words: list[str]) -> typer.Typer:
+    """Flags take time to build, so only the command that `words` name gets its own."""
+    settings: dict[str, Any] = {"no_args_is_help": True, "pretty_exceptions_enable": False}
+    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}, **settings)
+    app.callback()(_top)
+    train = typer.Typer(help="Train a model and save it.", **settings)
+
+    def wanted(*command: str) -> bool:
+        return tuple(words[: len(command)]) == command
+
+    def training_flags(task: TaskCommands, command: str) -> list[Parameter]:
+        return flags_of(task.flags, command) + flags_of(task.options, command)
+
+    app.command()(with_flags(forecast, training_flags(COMMANDS["forecast"], "forecast") if wanted("forecast") else []))
+    app.add_typer(train, name="train")
+    for name, task in COMMANDS.items():
+        flags = training_flags(task, "train") if wanted("train", name) else []
+        train.command(name, help=task.help)(with_flags(_trainer(name), flags))
+    for name, command in (("predict", predict), ("evaluate", evaluate)):
+        groups = [*((task.flags, None) for task in COMMANDS.values()), *_OVERRIDES.items()] if wanted(name) else []
+        app.command()(with_flags(command, [flag for group, only in groups for flag in flags_of(group, name, only)]))
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        output.write(f"recurra {recurra.__version__}\n")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Train and use recurrent networks."""
+
+
+def forecast(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="CSV, TSV, xlsx or Parquet.", show_default=False)],
+    out: Output = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
+    valid: Valid = None,
+    **given: Any,
+) -> None:
+    """Fit a table and forecast what follows it, in one go."""
+    task = COMMANDS["forecast"]
+    flags = _flags(task, given)
+    _check_paths([table, valid, flags.future_table], [out, save, flags.report])
+    model = _new_model("forecast", given)
+    task.load().forecast(model, table, valid, flags, out, save)
+
+
+def _trainer(name: str) -> Any:
+    def train(
+        data: Annotated[
+            list[Path], typer.Argument(metavar="DATA...", help="The data to learn from.", show_default=False)
+        ],
+        out: Annotated[
+            Path, typer.Option("-o", "--output", metavar="MODEL", help="Save the model here.", show_default=False)
+        ],
+        valid: Valid = None,
+        **given: Any,
+    ) -> None:
+        flags = _flags(COMMANDS[name], given)
+        _check_paths([*data, valid], [out])
+        model, commands = _new_model(name, given), COMMANDS[name].load()
+        commands.train(model, data, valid, flags)
+        model.save(out)
+        output.console.print(commands.summary(model) if hasattr(commands, "summary") else output.notes(model.notes_))
+        output.say(f"Saved the model to {out}.")
+
+    return train
+
+
+def predict(
+    model: Model,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="DATA", help="Text models read standard input without it.")
+    ] = None,
+    out: Output = None,
+    **given: Any,
+) -> None:
+    """Apply a saved model to new data."""
+    _check_paths([model, data], [out])
+    loaded, task, flags = _saved_model(model, given)
+    output.write(task.load().predict(loaded, data, flags), out)
+
+
+def evaluate(
+    model: Model,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Data with the right answers.", show_default=False)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    **given: Any,
+) -> None:
+    """Score a saved model."""
+    _check_paths([model, data], [])
+    loaded, task, flags = _saved_model(model, given)
+    scores, shown = task.load().evaluate(loaded, data, flags)
+    if as_json:
+        output.write(output.to_json(scores))
+    else:
+        output.results.print(shown)
+
+
+def _flags(task: TaskCommands, given: dict[str, Any]) -> Any:
+    if task.flags is None:
+        return None
+    flags = task.flags(**given_options(task.flags, given))
+    check_options(flags)
+    return flags
+
+
+def _new_model(name: str, given: dict[str, Any]) -> Any:
+    options = given_options(COMMANDS[name].options, given)
+    check_options(COMMANDS[name].options(**options))
+    module, class_name = TASKS[name]
+    return getattr(import_module(module), class_name)(**options)
+
+
+def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, Any]:
+    model = recurra.load(path, device=given.pop("device") or "auto")
+    name = model._task_name()
+    task = COMMANDS[name]
+    overrides = given_options(task.options, {key: given[key] for key in _OVERRIDES[SeriesOptions]})
+    understood = overrides | given_options(task.flags, given)
+    for option, value in given.items():
+        if value not in (None, []) and option not in understood:
+            raise InputError(f"{flag_name(option)} does not apply to a {name} model.")
+    check_options(model.set_params(**overrides))
+    return model, task, _flags(task, given)
+
+
+def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+    taken = {
+        (path if path.is_dir() else check_readable(path)).resolve() for path in inputs if path and str(path) != "-"
+    }
+    for path in (check_writable(path) for path in outputs if path and str(path) != "-"):
+        if path.resolve() in taken and (path.is_file() or not path.exists()):
+            raise InputError(f"Writing {path} would overwrite another file of this command. Name a different one.")
+        taken.add(path.resolve())

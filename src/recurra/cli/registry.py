@@ -1,0 +1,47 @@
+"""The tasks that `train`, `predict` and `evaluate` know. Nothing imported here may load torch or pandas."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from recurra.data.options import SeriesOptions
+from recurra.options import option
+
+
+@dataclass(frozen=True)
+class TaskCommands:
+    """`module` defines the task's side of each command, and `flags` is a group of options that only commands need.
+
+    train(model, data: list[Path], valid: Path | None, flags) -> None
+    predict(model, data: Path | None, flags) -> str
+    evaluate(model, data: Path, flags) -> (dict for --json, renderable for people)
+    summary(model) -> renderable; optional, shown after training in place of the model's notes
+    """
+
+    options: type
+    module: str
+    help: str
+    flags: type | None = None
+
+    def load(self) -> ModuleType:
+        return import_module(self.module)
+
+
+@dataclass(kw_only=True)
+class ForecastFlags:
+    """Forecasts"""
+
+    future_table: Path | None = option(
+        None, "Table of known-future rows for the horizon.", commands=("forecast", "predict")
+    )
+    report: Path | None = option(None, "Write a self-contained HTML report here.", commands=("forecast",))
+    start: str | None = option(
+        None, "First time to score. The default follows the training rows.", commands=("evaluate",)
+    )
+    stride: int | None = option(None, "Steps between the forecasts scored.", at_least=1, commands=("evaluate",))
+
+
+COMMANDS = {
+    "forecast": TaskCommands(SeriesOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
+}
