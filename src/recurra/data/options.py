@@ -29,6 +29,7 @@ class SeriesOptions(FileOptions):
     past: ColumnNames = option((), "Covariate known only up to the present.")
     future: ColumnNames = option((), "Covariate known in advance, such as a price or a holiday.")
     static: ColumnNames = option((), "Covariate with one value for each series.")
+    categorical: ColumnNames = option((), "Covariate whose numbers are codes for categories.")
     frequency: str | int | None = option(
         None, "Step of the time grid, such as 15min, h, D, B, W, MS, ME, QS or a whole number. Found if not given."
     )

@@ -101,7 +101,8 @@ def test_time_split_over_columns():
         {"No": range(40), "Hour": hours.hour, "year": hours.year, "month": hours.month, "day": hours.day},
         {"Date": hours.strftime("%d/%m/%Y"), "Time": hours.strftime("%H.%M.%S")},
         {"day": hours.normalize(), "hr": hours.hour},
-        {"when": hours, "hour": hours.hour},
+        {"date": hours.normalize(), "time": hours.hour * 100},
+        {"when": hours.strftime("%Y-%m-%d %H:%M EST"), "hour": hours.hour, "tags": [["a", "b"]] * 40},
     ):
         assert all_times(grid(columns)) == list(HOURS)
     assert all_times(grid({"Year": months.year, "Month": months.strftime("%B")})) == list(MONTHS)
@@ -152,6 +153,18 @@ def test_without_a_zone_the_repeated_hour_is_averaged_and_the_skipped_one_masked
     np.testing.assert_array_equal(grid(spring.tz_localize(None)).target[:4, 0], [0, 1, np.nan, 2])
 
 
+def test_arrow_timestamps_keep_their_zone():
+    times = HOURS.tz_localize("Asia/Tokyo")
+    assert all_times(grid(pd.Series(times[:40]).convert_dtypes(dtype_backend="pyarrow"))) == list(times)
+
+
+def test_one_special_saturday_does_not_open_the_weekends():
+    times = pd.bdate_range("2020", periods=703)
+    panel = grid(times[:700].union([pd.Timestamp("2021-01-09")]))
+    assert all_times(panel) == list(times)
+    assert "Left out 1 row outside the calendar" in " ".join(panel.notes)
+
+
 def test_days_follow_the_wall_clock():
     times = pd.date_range("2024-03-01", periods=43, tz="America/New_York")
     assert all_times(grid(times[:40])) == list(times)
@@ -180,6 +193,8 @@ def test_events_need_a_frequency_and_are_then_binned():
     [
         ("2204-02-10", {}, "Row 41 has the time 2204-02-10, far from all others"),
         ("2024-02-31", {}, "Row 41 has '2024-02-31'"),
+        ("10 Febuary 2024x", {}, "Row 41 has '10 Febuary"),
+        ("Dezember 2024", {}, "Row 41 has 'Dezember"),
         ("10/02/2024", {}, "Row 41 .* format of the other rows"),
         ("2024-02-10", {"frequency": "ms"}, "needs 3,456,000,001 rows"),
         ("2024-02-10", {"frequency": "often"}, "frequency must be like"),

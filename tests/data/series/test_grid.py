@@ -57,7 +57,7 @@ def test_series_lie_end_to_end_each_followed_by_its_future():
 def test_row_order_and_file_format_change_nothing(tmp_path):
     panel = read_panel(SHOPS, OPTIONS, 1)
     assert_same(panel, read_panel(SHOPS.sample(frac=1, random_state=0), OPTIONS, 1))
-    (tmp_path / "t.csv").write_text(SHOPS[::-1].to_csv(index=False) + "Total,,16,,,,\n")
+    (tmp_path / "t.csv").write_text(SHOPS[::-1].to_csv(index=False) + "Total,,16,,,,\n,(6 rows)\n")
     assert_same(panel, read_panel(tmp_path / "t.csv", OPTIONS, 1))
 
 
@@ -113,7 +113,7 @@ def test_duplicates_are_settled_as_asked(rule, merged):
 def test_identical_duplicates_merge_and_conflicts_are_named():
     assert one_series([1, 2, 2, 2], [1, 2, None, 2]).target[:2, 0].tolist() == [1, 2]
     with pytest.raises(
-        InputError, match=r"Rows 2 and 3 are both at 2024-01-02, but y is 2 in one and 4.*\n--duplicates"
+        InputError, match=r"Rows 2 and 3 both fall on 2024-01-02, but y is 2 in one and 4.*\n--duplicates"
     ):
         one_series([1, 2, 2], [1, 2, 4])
     frame = pd.DataFrame({"t": [*range(9)] * 2, "shop": ["a"] * 9 + ["b"] * 9, "y": range(18)})
@@ -132,6 +132,11 @@ def test_a_sentinel_is_pointed_out_then_masked_and_is_not_the_future():
 def test_labels_that_look_alike_are_pointed_out():
     panel = read_panel(SHOPS.assign(sky=["sun", "SUN", "sun", "sun", "sun", "rain"]), OPTIONS, 1)
     assert "look alike, such as 'SUN' and 'sun'" in " ".join(panel.notes)
+
+
+def test_numbers_can_be_categories():
+    options = SeriesOptions(target="sales", series="shop", past="price", categorical="price")
+    assert read_panel(SHOPS, options, 1).layout.categories == {"price": ["1", "2", "4", "6"]}
 
 
 def test_absent_rows_can_be_zeros():

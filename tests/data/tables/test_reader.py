@@ -92,6 +92,11 @@ def test_a_blank_line_in_a_single_column_is_an_empty_cell(read):
     assert read("sales\n1\n\n3\n\n\n") == [["sales"], ["1"], [""], ["3"]]
 
 
+def test_a_table_with_no_header_keeps_its_first_row(read):
+    assert read("2024-01-01,5\n2024-01-02,6\n") == [["column 1", "column 2"], ["2024-01-01", "5"], ["2024-01-02", "6"]]
+    assert read("0\n5\n6\n", expected=["0"]) == [["0"], ["5"], ["6"]]
+
+
 def test_early_rows_with_empty_cells_are_data(read):
     rows = [["day", "a", "b"], ["1", "", ""], ["2", "NA", "NA"], *([str(day), "1", "2"] for day in range(3, 9))]
     assert read("".join(",".join(row) + "\n" for row in rows)) == rows

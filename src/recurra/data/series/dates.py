@@ -39,7 +39,7 @@ _SPELLINGS = [
 ]
 _CLOCK = (
     r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)? ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+    r" ?(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?(?:[a-z]{1,3}t)?"  # a name such as CEST is dropped
 )
 # A date comes first, and needs a character other than a space so that its last number is not taken for an hour.
 _DATE_AND_CLOCK = rf"^(?P<date>.*?[-/.年]\S*?\w|\d{{8}}|.*\D\d{{4}}|.*日)(?:t|,? +|,? at |_){_CLOCK}$"
@@ -81,8 +81,11 @@ def read_dates(
 
 
 def read_clocks(text: pd.Series) -> np.ndarray:
-    """Ticks from midnight, for times such as 18:00, 18.00.00, 6 pm or a bare hour."""
-    parts = _extract(_plain(text), rf"^(?:0 days |18\d\d-\d\d-\d\d )?{_CLOCK}$")
+    """Ticks from midnight, for times such as 18:00, 18.00.00, 1800, 6 pm or a bare hour."""
+    text = _plain(text)
+    if text.str.fullmatch(r"\d{3,4}").any():
+        text = text.str.zfill(4).str.replace(r"^(\d\d)(\d\d)$", r"\1:\2", regex=True)
+    parts = _extract(text, rf"^(?:0 days |18\d\d-\d\d-\d\d )?{_CLOCK}$")
     return np.where(parts["hour"] == "", NO_TIME, _clock_ticks(parts))
 
 

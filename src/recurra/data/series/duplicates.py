@@ -65,7 +65,7 @@ def _conflict(rows: Rows, group: np.ndarray, column: str, values: Values, count:
     if key := _series_column(rows, values):
         fix = f"If each {key} is a series of its own, add --series {key!r}. Otherwise {fix}"
     return InputError(
-        f"Rows {cells.index[first]:,} and {cells.index[second]:,} are both at {time}{where}, but {column} is"
+        f"Rows {cells.index[first]:,} and {cells.index[second]:,} both fall on {time}{where}, but {column} is"
         f" {cells.iloc[first]!s:.40} in one and {cells.iloc[second]!s:.40} in the other"
         f" ({counted(count, 'such time')}).\n{fix}"
     )

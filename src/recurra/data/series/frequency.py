@@ -147,7 +147,9 @@ def _with_opening_times(calendar: ClockCalendar, ticks: np.ndarray) -> ClockCale
     if DAY % calendar.step or calendar.step < SECOND:
         return calendar
     days, slots = np.divmod(np.unique(calendar.locate(ticks)), DAY // calendar.step)
-    weekdays, day_slots, span = np.unique(days % 7), np.unique(slots), days[-1] - days[0] + 1
+    day_slots, span = np.unique(slots), days[-1] - days[0] + 1
+    counts = np.bincount(days % 7)
+    weekdays = np.flatnonzero(counts > counts.max() / 100)  # one special Saturday in years does not open them all
     if (
         len(day_slots) < DAY // calendar.step
         and span >= 3

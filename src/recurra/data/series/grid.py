@@ -38,7 +38,9 @@ def _read_panel(table: Any, options: SeriesOptions, horizon: int, layout: Layout
     values = Values(rows.frame, options, _likely_decimal(frame, layout))
     history = _read_targets(values, roles["target"])
     if layout is None:
-        past, ahead, static = (values.add_covariates(roles[role], history) for role in ("past", "future", "static"))
+        past, ahead, static = (
+            values.add_covariates(roles[role], history, roles["categorical"]) for role in ("past", "future", "static")
+        )
         layout = Layout(
             roles["target"],
             roles["time"],
@@ -52,7 +54,10 @@ def _read_panel(table: Any, options: SeriesOptions, horizon: int, layout: Layout
             values.decimal,
         )
         notes.insert(
-            0, f"Time is {listing(layout.time) or 'the order of the rows'}, running {rows.calendar.describe()}."
+            0,
+            f"Time is {listing(layout.time)}, running {rows.calendar.describe()}."
+            if layout.time
+            else "Time is the order of the rows.",
         )
     else:
         for columns in (layout.past, layout.future, layout.static):

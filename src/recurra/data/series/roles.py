@@ -23,7 +23,7 @@ def open_table(
 ) -> tuple[pd.DataFrame, Roles]:
     """The table, and its columns in each role and "unused". With a layout, the columns take the layout's names."""
     if layout is None:
-        wanted = {role: tuple(map(str, as_tuple(getattr(options, role)))) for role in _ROLES}
+        wanted = {role: tuple(map(str, as_tuple(getattr(options, role)))) for role in (*_ROLES, "categorical")}
     else:
         columns = (
             layout.targets,
@@ -63,6 +63,8 @@ def _new_roles(frame: pd.DataFrame, wanted: Roles) -> Roles:
         if count > 1 or (name in roles["target"] and name in roles["time"] + roles["series"]):
             both = " and ".join(f"--{role}" for role, names in roles.items() if name in names)
             raise InputError(f"Column {name!r} is named for {both}; it can have only one of those roles.")
+    for name in set(roles["categorical"]) - set(covariates):
+        raise InputError(f"The categorical column {name!r} also needs a role: --past, --future or --static.")
     if not roles["time"] and not by_row:
         roles["time"] = find_time(frame, roles["target"] + roles["series"] + roles["static"], covariates)
     roles["unused"] = tuple(frame.columns.difference([name for names in roles.values() for name in names], sort=False))

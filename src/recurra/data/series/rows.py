@@ -14,6 +14,7 @@ from recurra.data.series.times import Times, read_times, row_numbers
 from recurra.data.series.values import lookalike_notes, read_series
 from recurra.data.series.zones import checked_zone
 from recurra.data.tables.cells import as_text, counted, listing
+from recurra.data.tables.header import is_value
 from recurra.errors import InputError
 
 _SPELLING_NOTES = {
@@ -91,7 +92,9 @@ def _without_timeless(
         return frame, times
     rows = frame[timeless]
     written = reduce(lambda left, right: left + " " + right, [as_text(rows[name]) for name in time]).str.strip()
-    mistyped = (written.str.contains(r"\d") & ~written.str.contains(r"^#|[^\W\d]{5}.* |^[Tt]otal")).to_numpy(bool)
+    mistyped = np.array(written.str.contains(r"\d") & ~written.str.contains(r"^(?:#|[Tt]otal|\D+:)"), bool)
+    others = rows.drop(columns=list(time)).iloc[:100]
+    mistyped[:100] &= [any(is_value(str(cell)) for cell in row) for row in others.itertuples(index=False)] or True
     if mistyped.any() or np.sum(written != "") > len(times.wall) / 2 or not len(times.wall):
         place = int(mistyped.argmax() if mistyped.any() else (written != "").argmax())
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recurra.data.series.dates import NO_TIME, read_dates
-from recurra.data.tables.cells import as_text
+from recurra.data.tables.cells import as_text, cell_text
 from recurra.errors import InputError
 
 _PARTS = {
@@ -39,6 +39,7 @@ def is_dated(column: pd.Series) -> bool:
 def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collection[str]) -> tuple[str, ...]:
     """The columns of the time, or none if only the order of the rows tells it. Those `taken` have other roles."""
     sample = frame.iloc[np.unique(np.r_[: min(len(frame), 20), : len(frame) : len(frame) // 40 + 1])]
+    sample = sample.apply(lambda column: column.map(cell_text) if column.dtype == object else column)  # lists too
     names = [name for name in frame.columns if name not in taken]
     parts = {part: name for name in reversed(names) if (part := part_of_date(name))}
     dated = [name for name in names if _holds_dates(sample[name])]
@@ -46,8 +47,12 @@ def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collectio
         date = max(dated, key=lambda name: (sample[name].nunique(), bool(_TIME_NAME.fullmatch(name))))
         clocks = [name for name in names if name != date and _share(sample[name], _CLOCK) > 0.8]
         clocks = clocks[:1] or [parts[part] for part in ("hour", "minute") if part in parts and "hour" in parts]
+        clocks = clocks or [name for name in names if name.lower() == "time" and _share(sample[name], r"\d{1,4}") > 0.8]
         clocks = [name for name in clocks if frame[name].nunique() > 1]
-        return (date, *clocks) if clocks and _needs_clock(frame, date, clocks) else (date,)
+        if clocks and _needs_clock(frame, date, clocks):
+            return (date, *clocks)
+        if sample[date].nunique() > 1 or frame[date].nunique() > 1 or _TIME_NAME.fullmatch(date):
+            return (date,)
     if "year" in parts and parts.keys() & {"quarter", "month", "week", "day"}:
         finer = next(
             chain
@@ -60,7 +65,8 @@ def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collectio
     counters = [
         name for name in parts.values() if name not in covariates and frame[name].nunique() > min(60, len(frame) / 2)
     ]
-    return tuple([name for name in [*named, *counters, parts.get("year")] if name and name not in covariates][:1])
+    years = [parts["year"]] if "year" in parts and sample[parts["year"]].nunique() > 1 else []
+    return tuple([name for name in [*named, *counters, *years] if name not in covariates][:1])
 
 
 def _needs_clock(frame: pd.DataFrame, date: str, clocks: list[str]) -> bool:
@@ -73,10 +79,7 @@ def _needs_clock(frame: pd.DataFrame, date: str, clocks: list[str]) -> bool:
 
 def _share(sample: pd.Series, pattern: str) -> float:
     """The share of the filled cells that match."""
-    try:
-        text = as_text(sample).str.strip()
-    except InputError:  # a column of lists
-        return 0.0
+    text = as_text(sample).str.strip()
     return float(text.str.fullmatch(pattern).sum() / max((text != "").sum(), 1))
 
 

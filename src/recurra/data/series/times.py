@@ -53,6 +53,8 @@ def read_times(
     codes, values = distinct(frame[columns[0]])
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
+    if is_dated(values):
+        values = pd.Series(pd.DatetimeIndex(values), name=values.name)  # from Arrow's types too
     if isinstance(values.dtype, pd.DatetimeTZDtype):
         dates = pd.DatetimeIndex(values)
         times = _sorted(codes, as_ticks(dates.tz_localize(None)), as_ticks(dates))

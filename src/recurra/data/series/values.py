@@ -72,16 +72,16 @@ class Values:
             self._notes.append(f"{name} has categories that training did not see: {listing(labels[places == 0], 5)}.")
         self.arrays[name], self.categories[name] = places[codes], known
 
-    def add_covariates(self, names: tuple[str, ...], history: np.ndarray) -> Columns:
+    def add_covariates(self, names: tuple[str, ...], history: np.ndarray, categorical: tuple[str, ...]) -> Columns:
         """Read each column as numbers if it holds numbers, or else as categories."""
         for name in names:
             try:
-                if not isinstance(self.frame[name].dtype, pd.CategoricalDtype):
+                if name not in categorical and not isinstance(self.frame[name].dtype, pd.CategoricalDtype):
                     self.add_numbers(name)
                     continue
             except NotNumbers as error:
                 if not error.mostly_words:
-                    raise
+                    raise InputError(f"{error}\nIf the column holds categories, pass --categorical {name!r}.") from None
             self.add_categories(name, history)
         return Columns(*(tuple(name for name in names if (name in self.categories) == kind) for kind in (False, True)))
 

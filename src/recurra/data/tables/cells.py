@@ -18,7 +18,7 @@ def tidy(text: str) -> str:
 
 def cell_text(value: object) -> str:
     """A typed cell as a CSV file would hold it."""
-    if value is None or value is pd.NA or value != value:
+    if pd.isna(value) is True:  # type: ignore[call-overload]
         return ""
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 

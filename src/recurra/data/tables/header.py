@@ -38,7 +38,7 @@ def first_full_row(rows: Sequence[Row]) -> int:
 def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[int, int]:
     """The index of the header, and of the first row of data, in a table of measurements.
 
-    `expected` are names that the header should hold.
+    `expected` are names that the header should hold. Where there is no header, the two are the same.
     """
     values = [sum(map(is_value, row)) for row in rows]
     usual = most_common([count for count in values if count] or [0])
@@ -48,9 +48,11 @@ def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[in
     def likeness(index: int) -> tuple[int, int, int]:
         cells = {tidy(cell).casefold() for cell in rows[index]} - {""}
         names = [cell for cell in cells if not is_value(cell) and cell[0] not in "([#"]
-        return min(len(cells & wanted), len(cells) - 1), len(names) - (len(cells) - len(names)), index
+        return len(cells & wanted), len(names) - (len(cells) - len(names)), index
 
     full = first_full_row(rows)
+    if all(map(is_value, rows[full])) and likeness(full)[0] == 0:
+        return full, full
     if body <= full or values.count(0) - sum(not "".join(row).strip() for row in rows) > len(rows) / 2:
         return full, full + 1
     header = max(range(full, body), key=likeness)

@@ -136,6 +136,9 @@ class _Reading:
         if not self.header:
             return [str(position + 1) for position in range(max(map(len, head)))], 0
         header, start = (full := first_full_row(head), full + 1) if self.as_text else find_header(head, self.expected)
+        if header == start:
+            self.notes.append("The table has no row of names, so its columns are called 'column 1' and so on.")
+            return [""] * len(head[header]), start
         if skipped := sum(bool("".join(row).strip()) for row in head[:start]) - 1:
             self.notes.append(
                 f"Took row {header + 1} as the column names, and skipped {cells.counted(skipped, 'row')} of titles or"
