@@ -45,6 +45,7 @@ def test_numbers_as_people_write_them(cells, how, numbers):
         (["987", "1.234"], {"likely": "?"}, "Row 3 .*thousands or decimals"),
         (["1", "2", "about 3"], {}, "Row 4 of column 'x' holds 'about 3'"),
         (["1.5", "2.5", "3,5"], {}, "Row 4 .*decimal mark"),
+        (["1", "2", "٣"], {}, "not a number"),
         (["1k", "2M"], {}, "not a number"),
         (["$1", "€2"], {}, "not a number"),
         (["5%", "0.05"], {}, "not a number"),

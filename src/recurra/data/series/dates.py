@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recurra.data.series.calendar import DAY, HOUR, MINUTE, SECOND, as_dates, as_ticks, month_of
-from recurra.data.tables.cells import TEXT, distinct
+from recurra.data.tables.cells import TEXT, cast, distinct, narrowed
 from recurra.errors import InputError
 
 NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
@@ -60,7 +60,7 @@ def read_dates(
     `intraday` says that another column holds times of day, so the dates are no months apart.
     """
     with suppress(pa.ArrowInvalid):
-        return Dates(pa.array(text).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False).view(np.int64))
+        return Dates(cast(pa.array(text), pa.timestamp("us")).view(np.int64))
     text = _plain(text)
     parts = _extract(text, _DATE_AND_CLOCK)
     has_clock = (parts["minute"] != "") | (parts["half"] != "") | parts["date"].str.fullmatch(r"\d+\D\d+\D\d+")
@@ -90,7 +90,7 @@ def read_clocks(text: pd.Series) -> np.ndarray:
 
 
 def _plain(text: pd.Series) -> pd.Series:
-    return text.str.normalize("NFKC").str.strip().str.lower()
+    return narrowed(text).str.lower()
 
 
 def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from recurra.data.series.calendar import (
     DAY,
@@ -146,18 +147,19 @@ def _with_opening_times(calendar: ClockCalendar, ticks: np.ndarray) -> ClockCale
     """Leave out the weekdays and times of day that never occur, if the others nearly always do."""
     if DAY % calendar.step or calendar.step < SECOND:
         return calendar
-    days, slots = np.divmod(np.unique(calendar.locate(ticks)), DAY // calendar.step)
-    day_slots, span = np.unique(slots), days[-1] - days[0] + 1
-    counts = np.bincount(days % 7)
-    weekdays = np.flatnonzero(counts > counts.max() / 100)  # one special Saturday in years does not open them all
+    days, slots = np.divmod(np.sort(pd.unique(calendar.locate(ticks))), DAY // calendar.step)
+    span, days_seen = days[-1] - days[0] + 1, len(np.unique(days))
+    day_slots = np.flatnonzero(np.bincount(slots))
     if (
         len(day_slots) < DAY // calendar.step
-        and span >= 3
-        and len(slots) >= 0.8 * len(day_slots) * (len(np.unique(days)) - 1) >= 1.6 * len(day_slots)
+        and days_seen >= 3
+        and len(slots) >= 0.8 * len(day_slots) * (days_seen - 1)
     ):
         calendar = replace(calendar, day_slots=tuple(day_slots.tolist()))
+    counts = np.bincount(days % 7)
+    weekdays = np.flatnonzero(counts > counts.max() / 100)  # one special Saturday in years does not open them all
     long_enough = span >= 21 or (span >= 8 and weekdays.tolist() == [0, 1, 2, 3, 4])
-    if len(weekdays) < 7 and long_enough and len(np.unique(days)) >= min(0.7 * span * len(weekdays) / 7, 50):
+    if len(weekdays) < 7 and long_enough and days_seen >= min(0.7 * span * len(weekdays) / 7, 50):
         calendar = replace(calendar, weekdays=tuple(weekdays.tolist()))
     return calendar
 

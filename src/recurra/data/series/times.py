@@ -103,7 +103,7 @@ def _as_numbers(values: pd.Series) -> np.ndarray | None:
         return None
     if not pd.api.types.is_numeric_dtype(values.dtype):
         text = as_text(values).str.strip()
-        plain = text.str.fullmatch(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+        plain = text.str.fullmatch(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
         if plain.sum() <= (text != "").sum() / 2 or text[plain].str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all():
             return None
         values = text.where(plain).str.replace(",", ".")

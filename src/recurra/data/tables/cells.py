@@ -2,9 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recurra.errors import InputError, suggest
 
@@ -14,6 +17,18 @@ TEXT = pd.StringDtype("pyarrow")
 def tidy(text: str) -> str:
     """A name or label without the differences that nobody can see."""
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
+
+
+def narrowed(text: pd.Series) -> pd.Series:
+    """Text without outer spaces, and with full-width characters and odd spaces as ordinary ones."""
+    is_ascii = pc.all(pc.string_is_ascii(pa.array(text))).as_py()
+    return (text if is_ascii else text.str.normalize("NFKC")).str.strip()
+
+
+def cast(text: Any, kind: pa.DataType) -> np.ndarray:
+    """Parse an Arrow array of text, or raise ArrowInvalid. Failing cells are slow, so a few are tried first."""
+    text[:100].cast(kind)
+    return text.cast(kind).to_numpy(zero_copy_only=False)
 
 
 def cell_text(value: object) -> str:

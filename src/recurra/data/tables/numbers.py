@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recurra.data.tables.cells import as_text, distinct
+from recurra.data.tables.cells import as_text, cast, distinct, narrowed
 from recurra.errors import InputError
 
 _EMPTY = ["", "na", "n/a", "n.a.", "nan", "null", "none", "<na>", "-", "--", "–", "—", "?", ".", "..", "\\n"]
@@ -64,12 +64,14 @@ def read_numbers(
             pass
 
     codes, written = distinct(text)
-    values = written.str.normalize("NFKC").str.strip()
+    values = narrowed(written)
     named = values.isin(list(missing)).to_numpy(bool)
     values = values.str.lower()
     empty = values.isin(_EMPTY).to_numpy(bool) | named
     values, how = _bare(values[~empty])
-    fits = {mark: values.str.fullmatch(pattern).to_numpy(bool) for mark, pattern in _NUMBER.items()}
+    fits = {
+        mark: values.str.fullmatch(pattern.replace(r"\d", "[0-9]")).to_numpy(bool) for mark, pattern in _NUMBER.items()
+    }
     mark = decimal or max(".,", key=lambda mark: (fits[mark].sum(), mark == likely))
 
     def cell(place: int) -> str:
@@ -100,7 +102,7 @@ def _plain_numbers(text: pd.Series) -> np.ndarray:
     cells = pa.array(text)
     empty = pc.is_in(cells, pa.array(["", "NA"], cells.type))
     cells = pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
-    return np.require(cells.cast(pa.float64()).to_numpy(zero_copy_only=False), requirements="W")
+    return np.require(cast(cells, pa.float64()), requirements="W")
 
 
 def _bare(values: pd.Series) -> tuple[pd.Series, list[str]]:
