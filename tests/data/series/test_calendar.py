@@ -165,6 +165,13 @@ def test_one_special_saturday_does_not_open_the_weekends():
     assert "Left out 1 row outside the calendar" in " ".join(panel.notes)
 
 
+def test_a_table_of_another_frequency_is_refused():
+    with pytest.raises(InputError, match="run hourly, but this table has a row only every 24"):
+        grid(DAYS, layout=grid(HOURS).layout)
+    with pytest.raises(InputError, match="both fall on"):
+        grid(HOURS, layout=grid(DAYS).layout)
+
+
 def test_days_follow_the_wall_clock():
     times = pd.date_range("2024-03-01", periods=43, tz="America/New_York")
     assert all_times(grid(times[:40])) == list(times)

@@ -68,6 +68,17 @@ def choose_calendar(times: Times, series: np.ndarray, frequency: str | int | Non
     return even if _misfits(even, times.utc) <= _misfits(calendar, times.wall) or calendar.step <= HOUR else calendar
 
 
+def refuse_other_frequency(calendar: Calendar, steps: np.ndarray, times: Times, series: np.ndarray) -> None:
+    """A table of days would otherwise pass for one of hours with most rows absent. `steps` has one for each time."""
+    earlier, later = _neighbours(times, series)
+    gaps = steps[later] - steps[earlier]
+    if len(gaps) >= 10 and gaps.min() > 1 and gaps.max() < 1.2 * gaps.min():
+        raise InputError(
+            f"The model's series run {calendar.describe()}, but this table has a row only every {gaps.min():,} of"
+            " those steps."
+        )
+
+
 def _neighbours(times: Times, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The codes of each pair of successive times in a series, thinned out in a large table."""
     count = len(times.wall)

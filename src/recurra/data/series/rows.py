@@ -8,7 +8,7 @@ import pandas as pd
 
 from recurra.data.options import SeriesOptions
 from recurra.data.series.calendar import Calendar, MonthCalendar, NumberCalendar, as_dates
-from recurra.data.series.frequency import choose_calendar
+from recurra.data.series.frequency import choose_calendar, refuse_other_frequency
 from recurra.data.series.layout import Layout
 from recurra.data.series.times import Times, read_times, row_numbers
 from recurra.data.series.values import lookalike_notes, read_series
@@ -69,7 +69,9 @@ def place_rows(
     _refuse_stray_time(frame, times)
     calendar = fitted.calendar if fitted else choose_calendar(times, series, options.frequency)
     ticks = _ticks_for(calendar, times)
-    codes, is_open = times.codes, calendar.is_open(ticks)
+    codes, steps, is_open = times.codes, calendar.locate(ticks), calendar.is_open(ticks)
+    if fitted and options.gaps == "mask":
+        refuse_other_frequency(calendar, steps, times, series)
     if not is_open.all():
         kept = is_open[codes]
         if not kept.any():
@@ -78,7 +80,6 @@ def place_rows(
             f"Left out {counted(int(np.sum(~kept)), 'row')} outside the calendar, which runs {calendar.describe()}."
         )
         frame, series, codes = frame[kept], series[kept], codes[kept]
-    steps = calendar.locate(ticks)
     shifts = _shifts(calendar, ticks - calendar.ticks(steps), codes, series, len(names), notes)
     return Rows(frame, series, steps[codes], names, shifts, calendar, times.spelling)
 
