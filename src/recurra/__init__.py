@@ -11,6 +11,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "accelerate": "recurra.nn",
     "load": "recurra.tasks.base",
+    "Tagger": "recurra.tasks.tag.tagger",
+    "TextClassifier": "recurra.tasks.classify.classifier",
+    "TextPipeline": "recurra.data.text.pipeline",
+    "WordVectors": "recurra.data.text.vectors",
 }
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 from types import ModuleType
 
 from recurra.data.options import SeriesOptions
+from recurra.data.text.options import TextColumnOptions, TextFileOptions
 from recurra.options import option
+from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.tag.options import TaggerOptions
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,23 @@ class ForecastFlags:
     stride: int | None = option(None, "Steps between the forecasts scored.", at_least=1, commands=("evaluate",))
 
 
+@dataclass(kw_only=True)
+class ClassifyFlags(TextFileOptions):
+    """Classifying"""
+
+    probabilities: bool = option(False, "Write a header, and each class's probability.", commands=("predict",))
+
+
+@dataclass(kw_only=True)
+class TagFlags(TextColumnOptions):
+    """Tagging"""
+
+    encoding: str | None = option(None, "Text encoding. Found if not given.")
+    tokenize: bool = option(False, "Read a sentence a line, and split off punctuation.", commands=("predict",))
+
+
 COMMANDS = {
     "forecast": TaskCommands(SeriesOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
+    "classify": TaskCommands(ClassifierOptions, "recurra.cli.classify", "Sort texts into classes.", ClassifyFlags),
+    "tag": TaskCommands(TaggerOptions, "recurra.cli.tag", "Tag each word of a sentence.", TagFlags),
 }

@@ -2,4 +2,6 @@
 
 TASKS = {
     "forecast": ("recurra.tasks.forecast.forecaster", "Forecaster"),
+    "classify": ("recurra.tasks.classify.classifier", "TextClassifier"),
+    "tag": ("recurra.tasks.tag.tagger", "Tagger"),
 }

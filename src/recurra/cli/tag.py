@@ -1,0 +1,75 @@
+"""`train tag`, and `predict` and `evaluate` for its models."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from recurra.cli import output
+from recurra.cli.registry import TagFlags
+from recurra.cli.scores import show_scores, show_training
+from recurra.data.text.conll import Conll, is_columns
+from recurra.data.text.lines import format_suffix, is_stdin, read_lines
+from recurra.data.text.splitting import split_texts
+from recurra.errors import InputError
+from recurra.tasks.tag.tagger import Tagger
+
+_COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
+
+
+def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags) -> None:
+    notes: list[str] = []
+    parts = [_read_tagged(path, flags, notes, _column(flags.label)) for path in data]
+    sentences, tags = ([row for part in side for row in part] for side in zip(*parts, strict=True))
+    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, _column(flags.label)) if valid else None)
+    model.notes_[:0], model.columns_ = notes, {"label": _column(flags.label)}
+
+
+def summary(model: Tagger) -> RenderableType:
+    what = f"{len(model.tags_):,} tags ({', '.join(model.tags_[:5])}{', ...' * (len(model.tags_) > 5)})"
+    return show_training(model, what, model.held_out_ and _headline(model.held_out_))
+
+
+def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
+    """A CoNLL file comes back with its tags. Lines that hold a sentence each come back as a word and a tag a line."""
+    notes: list[str] = []
+    lines = read_lines(data, flags.encoding, notes)
+    output.console.print(output.notes(notes))
+    if not flags.tokenize and (_COLUMN_FILES.fullmatch(format_suffix(data)) or is_columns(lines, model.tags_)):
+        conll = Conll.parse(lines, _name(data))
+        return conll.with_tags(
+            model.predict(conll.words(_column(flags.text))), _column(flags.label) or model.columns_.get("label")
+        )
+    tokens = split_texts(lines, "word" if flags.tokenize else "space")
+    sentences = [tokens[row] for row in range(len(tokens))]
+    tagged = zip(sentences, model.predict(sentences), strict=True)
+    return "".join("".join(map("{}\t{}\n".format, words, tags)) + "\n" for words, tags in tagged)
+
+
+def evaluate(model: Tagger, data: Path, flags: TagFlags) -> tuple[dict[str, Any], RenderableType]:
+    notes: list[str] = []
+    scores = model.evaluate(*_read_tagged(data, flags, notes, _column(flags.label) or model.columns_.get("label")))
+    output.console.print(output.notes(notes))
+    return scores, show_scores(scores, f"Scores: {_headline(scores)}")
+
+
+def _read_tagged(path: Path, flags: TagFlags, notes: list[str], column: str | None) -> tuple[list, list]:
+    conll = Conll.parse(read_lines(path, flags.encoding, notes), _name(path))
+    return conll.words(_column(flags.text)), conll.tags(column, _column(flags.text))
+
+
+def _column(given: Sequence[str]) -> str | None:
+    if len(given) > 1:
+        raise InputError("A tagger takes one --text column and one --label column.")
+    return given[0] if given else None
+
+
+def _name(path: Path | None) -> str:
+    return "the input" if is_stdin(path) else str(path)
+
+
+def _headline(scores: dict[str, Any]) -> str:
+    spans = f", span F1 {scores['span_f1']:.3f}" if "span_f1" in scores else ""
+    return f"accuracy {scores['accuracy']:.2%} on {scores['tokens']:,} tokens{spans}"

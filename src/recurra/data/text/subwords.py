@@ -1,0 +1,45 @@
+"""Byte-pair encoding, by Hugging Face `tokenizers`."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from recurra.data.text.ragged import Ragged
+from recurra.data.text.splitting import Tokens, split_texts
+from recurra.data.text.vocabulary import SPECIALS, UNK
+
+_WORD_START = "▁"
+
+
+class Subwords:
+    def __init__(self, description: str) -> None:
+        """`description` is the tokenizer's JSON form."""
+        self.description = description
+        self._tokenizer = Tokenizer.from_str(description)
+        ids = self._tokenizer.get_vocab()
+        self.pieces = sorted(ids, key=ids.__getitem__)
+
+    @classmethod
+    def learn(cls, texts: Iterable[str], size: int) -> "Subwords":
+        tokenizer = Tokenizer(models.BPE(unk_token=SPECIALS[UNK]))
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+            [pre_tokenizers.Metaspace(_WORD_START), pre_tokenizers.Punctuation()]
+        )
+        trainer = trainers.BpeTrainer(
+            vocab_size=size + 1, limit_alphabet=size, special_tokens=[SPECIALS[UNK]], show_progress=False
+        )
+        tokenizer.train_from_iterator((" ".join(text.split()) for text in texts), trainer)
+        return cls(tokenizer.to_str())
+
+    def split(self, texts: Sequence[str]) -> Tokens:
+        """No piece crosses a space, so each distinct word is cut once and the texts are put together from those."""
+        words = split_texts(texts, "space")
+        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(words.distinct)]
+        by_word = Ragged.from_lengths(np.fromiter(chain.from_iterable(rows), np.int32), [len(row) for row in rows])
+        pieces = by_word.take(words.codes.values)
+        return Tokens(self.pieces, Ragged(pieces.values, pieces.offsets[words.codes.offsets]))
+
+    def join(self, pieces: Sequence[str]) -> str:
+        return "".join(pieces).replace(_WORD_START, " ").strip()

@@ -1,0 +1,113 @@
+"""The fitted classifier: its networks and its linear model, and how their votes add up."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recurra.data.text.ngrams import NgramIndex
+from recurra.data.text.pipeline import TextPipeline
+from recurra.data.text.ragged import Ragged, scoring_batches
+from recurra.data.text.splitting import Tokens
+from recurra.tasks.classify.evidence import Evidence
+from recurra.tasks.classify.linear import LinearModel
+from recurra.tasks.classify.network import ClassifierNetwork, Shape
+
+_SCORING_FLOATS = 2_000_000  # in one batch's inputs and states, which should stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Texts as vocabulary ids and, where n-grams are counted, as n-gram numbers."""
+
+    ids: Ragged
+    ngrams: Ragged | None
+
+
+@dataclass
+class Voters:
+    pipeline: TextPipeline
+    networks: nn.ModuleList = field(default_factory=nn.ModuleList)
+    index: NgramIndex | None = None
+    evidence: Evidence | None = None
+    linear: LinearModel | None = None
+    factors: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def encode(self, tokens: Tokens) -> Encoded:
+        ngrams = self.index and self.index.encode(tokens, torch.get_num_threads())
+        return Encoded(self.pipeline.vocabulary.encode(tokens), ngrams)
+
+    def run(self, network: Any, texts: Encoded, rows: np.ndarray, own: np.ndarray | None = None) -> Tensor:
+        """One network's logits for one batch. `own` is what these texts put into the counts."""
+        ids = texts.ids.take(rows)
+        inputs = [ids.padded().astype(np.int64)]
+        if network.shape.evidence_size:
+            assert self.evidence and texts.ngrams
+            inputs.append(self.evidence.features(texts.ngrams, rows, own))
+        padded, *evidence = (torch.from_numpy(array).to(network.output.weight.device) for array in inputs)
+        return network(padded, torch.from_numpy(ids.lengths), *evidence)
+
+    @torch.no_grad()
+    def network_logits(self, network: Any, texts: Encoded, rows: np.ndarray) -> np.ndarray:
+        shape = network.shape
+        floats_per_token = shape.embedding_size + shape.evidence_size + 2 * shape.hidden_size
+        logits = np.empty((len(rows), shape.outputs), np.float32)
+        for batch in scoring_batches(texts.ids.lengths[rows], _SCORING_FLOATS // floats_per_token):
+            logits[batch] = self.run(network, texts, rows[batch]).float().cpu().numpy()
+        return logits
+
+    def votes(self, texts: Encoded, rows: np.ndarray) -> np.ndarray:
+        """(rows, outputs, voters): each network, the linear model, and a constant for a bias."""
+        votes = [self.network_logits(network, texts, rows) for network in self.networks]
+        if self.linear and texts.ngrams is not None:
+            votes.append(self.linear.margins(texts.ngrams, rows))
+        return np.stack([*votes, np.ones_like(votes[0])], axis=2)
+
+    def usual_factors(self) -> np.ndarray:
+        networks = len(self.networks)
+        return np.array([0.6 / networks] * networks + [1.5, 0.0] if self.linear else [1 / networks] * networks + [0.0])
+
+    def logits(self, tokens: Tokens) -> np.ndarray:
+        return self.votes(self.encode(tokens), np.arange(len(tokens))) @ self.factors
+
+    def to_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        state = {
+            "pipeline": self.pipeline.to_state(),
+            "networks": [asdict(network.shape) for network in self.networks],  # type: ignore[arg-type]
+            "factors": self.factors.tolist(),
+            "ngrams": None,
+        }
+        arrays = self.networks.state_dict(prefix="networks.")
+        if self.index and self.evidence and self.linear:
+            state["ngrams"] = {
+                "patterns": self.index.patterns,
+                "min_texts": self.index.min_texts,
+                "smoothing": self.evidence.smoothing,
+            }
+            arrays["ngrams.keys"] = self.index.table.keys.view(np.int64)
+            arrays["ngrams.counts"] = self.evidence.counts
+            arrays["ngrams.scales"], arrays["ngrams.weights"] = self.linear.scales, self.linear.weights
+        return state, arrays
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], arrays: dict[str, Tensor], cell: Any) -> "Voters":
+        shapes = [Shape(**shape) for shape in state["networks"]]
+        networks = nn.ModuleList(ClassifierNetwork(shape, cell) for shape in shapes).eval()
+        networks.load_state_dict(
+            {k.removeprefix("networks."): v for k, v in arrays.items() if k.startswith("networks.")}
+        )
+        voters = cls(TextPipeline.from_state(state["pipeline"]), networks, factors=np.array(state["factors"], float))
+        if ngrams := state["ngrams"]:
+            keys, counts, scales, weights = (
+                arrays[f"ngrams.{name}"].numpy() for name in ("keys", "counts", "scales", "weights")
+            )
+            voters.index = NgramIndex(ngrams["patterns"], keys.view(np.uint64), ngrams["min_texts"])
+            voters.evidence = Evidence(counts, ngrams["min_texts"], ngrams["smoothing"])
+            voters.linear = LinearModel(scales, weights)
+            # The compiled loops check no bounds.
+            fits = len(voters.index) == len(counts) == len(scales) == len(weights)
+            if not fits or weights.shape[1] != shapes[0].outputs or min(sum(voters.index.patterns, ())) < 0:
+                raise ValueError("The n-gram tables do not fit together")
+        return voters

@@ -1,0 +1,164 @@
+"""`Tagger`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recurra.data.text.holdout import hold_out, number_copies
+from recurra.data.text.ragged import Ragged, scoring_batches, training_batches
+from recurra.data.text.splitting import Tokens
+from recurra.data.text.vocabulary import UNK, Vocabulary
+from recurra.errors import InputError
+from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_rows, as_tagged, as_words
+from recurra.tasks.tag.metrics import tagging_scores
+from recurra.tasks.tag.network import Shape, TaggerNetwork
+from recurra.tasks.tag.options import TaggerOptions
+from recurra.tasks.tag.spans import allowed_transitions
+from recurra.tasks.words.embedding import WordEmbedding
+from recurra.tasks.words.inputs import as_pair
+from recurra.tasks.words.task import WordTask
+from recurra.training import Budget, Objective, Optimization
+
+MAX_TAGS = 1_000  # the CRF's work for each word is the square of this
+_VOCABULARY_SIZE = 50_000
+_HELD_OUT_SHARE = 0.03
+_SCORING_TOKENS = 4_096
+_RARE_WORD_COUNT = 0.8  # a word seen n times is read as UNK with odds of this to n
+
+
+class Tagger(TaggerOptions, WordTask):
+    """Gives each word of a sentence a tag: a part of speech, or a span tag such as B-PER.
+
+    After `fit`: `tags_`, `history_`, `notes_`, and `held_out_`, which is `evaluate` on the held-out sentences.
+    """
+
+    tags_: list[str]
+    held_out_: dict[str, Any] | None
+
+    def fit(self, sentences: Any, tags: Any, valid: tuple[Any, Any] | None = None) -> Self:
+        """`sentences` and `tags` are lists of lists of strings, and `valid` is a pair of those."""
+        with self._fitting():
+            training, held = self._split(as_tagged(sentences, tags), valid)
+            tokens, gold = Tokens.from_lists(training[0]), self._number_tags(training[1])
+            self._encoder = SentenceEncoder.fit(
+                tokens, self.lowercase, self.vocab_size or _VOCABULARY_SIZE, self.min_count or 1
+            )
+            pretrained = self._pretrained(self._encoder.words, as_words(tokens, self.lowercase))
+            shape = self._shape(pretrained.matrix.shape[1] if pretrained else self.embedding_size)
+            self._network = TaggerNetwork(shape, self.cell, self._allowed_transitions(gold))
+            self._start_from(pretrained)
+            self._network.to(self._device())
+            self._learn(self._encoder.encode(tokens), gold, held)
+            self.held_out_ = self.evaluate(*held) if any(held[0]) else None
+        return self
+
+    def predict(self, sentences: Any) -> list[list[str]]:
+        """A tag for each word of each sentence."""
+        self._require_fitted()
+        encoded = self._encoder.encode(Tokens.from_lists(as_rows(sentences, "sentences")))
+        lengths, names = encoded.codes.lengths, np.array(self.tags_, object)
+        predicted: list[list[str]] = [[] for _ in lengths]
+        spoken = np.flatnonzero(lengths)
+        with torch.no_grad():
+            for rows in (spoken[batch] for batch in scoring_batches(lengths[spoken], _SCORING_TOKENS)):
+                batch = encoded.batch(rows, self._network.output.weight.device)
+                paths = self._network.crf.decode(self._network(batch), batch.lengths).cpu().numpy()
+                for row, path in zip(rows, names[paths].tolist(), strict=True):
+                    predicted[row] = path[: lengths[row]]
+        return predicted
+
+    def evaluate(self, sentences: Any, tags: Any) -> dict[str, Any]:
+        """Token accuracy, and precision, recall and F1 overall and by label; for span tags these count whole spans."""
+        sentences, tags = as_tagged(sentences, tags)
+        return tagging_scores(tags, self.predict(sentences), self.tags_)
+
+    def score(self, sentences: Any, tags: Any) -> float:
+        """Token accuracy."""
+        return self.evaluate(sentences, tags)["accuracy"]
+
+    def _split(self, tagged: tuple[list, list], valid: Any) -> tuple[tuple[list, list], tuple[list, list]]:
+        sentences, tags = ([row for row in rows if row] for rows in tagged)
+        if valid is not None:
+            return (sentences, tags), as_tagged(*as_pair(valid, "sentences, tags"))
+        codes = Tokens.from_lists(tags).codes
+        by_rarity = np.argsort(np.argsort(np.bincount(codes.values)))
+        rarest_tag = np.minimum.reduceat(by_rarity[codes.values], codes.offsets[:-1])
+        held = hold_out(number_copies(Tokens.from_lists(sentences)), rarest_tag, self.seed, _HELD_OUT_SHARE)
+        kept, out = (np.flatnonzero(mask) for mask in (~held, held))
+        return ([sentences[i] for i in kept], [tags[i] for i in kept]), (
+            [sentences[i] for i in out],
+            [tags[i] for i in out],
+        )
+
+    def _number_tags(self, tags: list[list[str]]) -> Ragged:
+        tokens = Tokens.from_lists(tags)
+        self.tags_ = sorted(map(str, tokens.distinct))
+        if len(self.tags_) < 2:
+            raise InputError(f"Training needs at least two different tags, but there is only {self.tags_[0]!r}.")
+        if len(self.tags_) > MAX_TAGS:
+            raise InputError(f"There are {len(self.tags_):,} different tags; the limit is {MAX_TAGS:,}.")
+        numbers = np.array([self.tags_.index(tag) for tag in tokens.distinct])
+        return tokens.codes.with_values(numbers[tokens.codes.values])
+
+    def _allowed_transitions(self, gold: Ragged) -> Tensor:
+        chain = np.insert(gold.values, gold.offsets, len(self.tags_))  # the edge of a sentence, as the CRF numbers it
+        return torch.from_numpy(allowed_transitions(self.tags_, set(pairwise(chain.tolist()))))
+
+    def _shape(self, embedding_size: int | None) -> Shape:
+        return Shape(
+            words=len(self._encoder.words),
+            characters=len(self._encoder.characters),
+            tags=len(self.tags_),
+            embedding_size=embedding_size or 64,
+            char_size=self.char_size,
+            hidden_size=self.hidden_size or 128,
+            num_layers=self.num_layers or 1,
+            dropout=0.3 if self.dropout is None else self.dropout,
+            word_dropout=0.05 if self.word_dropout is None else self.word_dropout,
+        )
+
+    def _learn(self, sentences: Sentences, gold: Ragged, held: tuple[list, list]) -> None:
+        network, device, lengths = self._network, self._device(), gold.lengths
+        batch_size = self.batch_size or int(np.clip(len(lengths) // 32, 4, 32))
+        word_counts = np.bincount(sentences.ids[sentences.codes.values], minlength=network.shape.words)
+        unknown_chance = torch.tensor(_RARE_WORD_COUNT / (_RARE_WORD_COUNT + word_counts), device=device)
+
+        def batches(rng: np.random.Generator) -> Iterator[tuple[Batch, Tensor]]:
+            for rows in training_batches(lengths, batch_size, rng):
+                yield sentences.batch(rows, device), torch.from_numpy(gold.take(rows).padded())
+
+        def loss(pair: tuple[Batch, Tensor]) -> Tensor:
+            batch, tags = pair
+            # New words are like rare ones, so rare ones must teach the network to read spellings.
+            unknown = torch.rand(batch.ids.shape, device=device) < unknown_chance[batch.ids]
+            scores = network(batch._replace(ids=batch.ids.masked_fill(unknown, UNK)))
+            return network.crf(scores, tags, batch.lengths) / words_per_batch
+
+        def validate() -> float:
+            return 1 - self.evaluate(*held)["f1"]
+
+        words_per_batch, steps_per_epoch = batch_size * lengths.mean(), math.ceil(len(lengths) / batch_size)
+        objective = Objective(batches, loss, validate if any(held[0]) else None, metric="error")
+        optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
+        budget = Budget(int(np.clip(round(4_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
+        self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
+
+    def _words(self) -> tuple[Vocabulary, WordEmbedding]:
+        return self._encoder.words, self._network.embedding
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        state = {"encoder": self._encoder.to_state(), "shape": asdict(self._network.shape), "tags": self.tags_}
+        return state | self._word_state(), self._network.state_dict()
+
+    def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
+        self._encoder, self.tags_, self.held_out_ = SentenceEncoder.from_state(state["encoder"]), state["tags"], None
+        self._network = TaggerNetwork(Shape(**state["shape"]), self.cell)
+        self._network.load_state_dict(arrays)
+        self._network.to(self._device()).eval()
+        self._restore_word_state(state)

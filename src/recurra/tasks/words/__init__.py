@@ -1,0 +1,1 @@
+"""What the tasks that read words share: embeddings, pretrained vectors, and scores by label."""

@@ -1,0 +1,32 @@
+"""Checks on the lists that users pass to the text tasks."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from recurra.errors import InputError
+
+
+def as_list(items: Any, wanted: str) -> list[Any]:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise InputError(f"{wanted}, not {items!r:.40}.")
+    return list(items)
+
+
+def as_texts(texts: Any) -> list[str]:
+    if len(shape := getattr(texts, "shape", ())) == 2:
+        if shape[1] != 1:
+            raise InputError(f"texts must be one column of text, not a table of {shape[1]} columns.")
+        texts = np.asarray(texts)[:, 0]
+    texts = as_list(texts, "texts must be a list of strings")
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"The text at index {index:,} is {text!r:.40}, not a string. Use '' for a missing text.")
+    return texts
+
+
+def as_pair(valid: Any, parts: str) -> tuple[Any, Any]:
+    if not isinstance(valid, tuple | list) or len(valid) != 2:
+        raise InputError(f"valid must be a pair: ({parts}).")
+    return valid[0], valid[1]

@@ -1,0 +1,66 @@
+import io
+import json
+
+import pytest
+
+from recurra.cli import run
+
+REVIEWS = "id,note,mood\n" + "".join(f"{n},tasty dish {n},=good()\n-{n},awful dish {n},007\n" for n in range(60))
+NAMES = "".join(f"{name} B-PER\nran O\n. O\n\nwe O\nsaw O\n{name} B-PER\n\n" for name in ["Ada", "Bob", "Cy"] * 5)
+
+
+@pytest.fixture
+def recurra(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, stdin="", status=0):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        assert run(line.split()) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return command
+
+
+def test_classify(recurra, tmp_path):
+    (tmp_path / "a.csv").write_text(REVIEWS)
+    (tmp_path / "stop.txt").write_text("dish")
+    recurra("train classify a.csv -o m --epochs 2 --stop-words stop.txt --pooling mean --class-weight balanced")
+    lines = recurra("predict m", "so tasty\n\nzzz\nawful").split("\n")
+    assert (len(lines), lines[0], lines[3]) == (5, "'=good()", "007")
+    assert recurra("predict m") == ""
+    table = recurra("predict m a.csv --probabilities").splitlines()
+    assert (len(table), table[0]) == (121, "label,p(007),p(=good())")
+
+    (tmp_path / "b.csv").write_text("note,mood\ntasty,=good()\nawful,[b]new\n")
+    scores = json.loads(recurra("evaluate m b.csv --json"))
+    assert (scores["accuracy"], scores["unseen_labels"]) == (0.5, {"[b]new": 1})
+    assert "counted wrong: [b]new (1)" in recurra("evaluate m b.csv")
+    assert "Did you mean 'mood'" in recurra("train classify a.csv -o m2 --label moods", status=2)
+
+
+def test_classify_with_several_labels(recurra, tmp_path):
+    lines = ["__label__a __label__b red blue", "__label__a red", "__label__b blue"]
+    (tmp_path / "a.txt").write_text("".join(f"{line} {n}\n" for n in range(30) for line in lines))
+    recurra("train classify a.txt --valid a.txt -o m --epochs 2")
+    assert recurra("predict m", "red blue 1\nblue 2\n") == "a,b\nb\n"
+    assert "all labels right on 100.00%" in recurra("evaluate m a.txt")
+
+
+def test_tag(recurra, tmp_path):
+    (tmp_path / "a.txt").write_text(NAMES)
+    recurra("train tag a.txt -o m --hidden-size 16 --char-size 8")
+    assert (
+        recurra("predict m", "we saw Ada\n\nBob ran .") == "we\tO\nsaw\tO\nAda\tB-PER\n\n\nBob\tB-PER\nran\tO\n.\tO\n\n"
+    )
+    assert recurra("predict m --tokenize", "Bob ran.") == "Bob\tB-PER\nran\tO\n.\tO\n\n"
+    assert recurra("predict m a.txt").startswith("Ada B-PER B-PER\nran O O\n. O O\n\nwe O O\n")
+    assert json.loads(recurra("evaluate m a.txt --json"))["span_f1"] == 1
+    assert "span F1 1.000" in recurra("evaluate m a.txt")
+
+
+def test_the_tagger_remembers_its_conllu_column(recurra, tmp_path):
+    lines = "# text = we ran\n1\twe\t_\tPRON\t{}\t_\t_\t_\t_\t_\n2\tran\t_\tVERB\t{}\t_\t_\t_\t_\t_\n\n"
+    (tmp_path / "a.conllu").write_text(lines.format("PRP", "VBD") * 8)
+    recurra("train tag a.conllu --label xpos -o m --hidden-size 16 --char-size 8")
+    assert recurra("predict m", lines.format("_", "_")) == lines.format("PRP", "VBD")
