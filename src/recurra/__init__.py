@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "accelerate": "recurra.nn",
     "load": "recurra.tasks.base",
+    "read_labelled": "recurra.data.text.readers",
+    "read_tagged": "recurra.data.text.readers",
     "Tagger": "recurra.tasks.tag.tagger",
     "TextClassifier": "recurra.tasks.classify.classifier",
     "TextPipeline": "recurra.data.text.pipeline",

@@ -8,14 +8,14 @@ from rich.console import RenderableType
 from recurra.cli import output
 from recurra.cli.registry import ClassifyFlags
 from recurra.cli.scores import show_scores, show_training
-from recurra.data.text.documents import Documents, read_labelled, read_texts, text_files
+from recurra.data.text.documents import Documents, read_documents, read_texts, text_files
 from recurra.tasks.classify.classifier import TextClassifier
 
 
 def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: ClassifyFlags) -> None:
     notes: list[str] = []
-    parts = [read_labelled(path, flags, notes) for path in data]
-    held = [read_labelled(valid, flags, notes, parts[0].columns)] if valid else []
+    parts = [read_documents(path, flags, notes) for path in data]
+    held = [read_documents(valid, flags, notes, parts[0].columns)] if valid else []
     several = any(part.multi_label for part in parts)
 
     def pair(parts: list[Documents]) -> tuple[list[str], list[Any]]:
@@ -28,7 +28,7 @@ def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: Cl
 
 
 def summary(model: TextClassifier) -> RenderableType:
-    return show_training(model, f"{len(model.classes_):,} classes", model.held_out_ and _headline(model.held_out_))
+    return show_training(model, f"{len(model.classes_):,} classes", _headline)
 
 
 def predict(model: TextClassifier, data: Path | None, flags: ClassifyFlags) -> str:
@@ -49,7 +49,7 @@ def predict(model: TextClassifier, data: Path | None, flags: ClassifyFlags) -> s
 
 def evaluate(model: TextClassifier, data: Path, flags: ClassifyFlags) -> tuple[dict[str, Any], RenderableType]:
     notes: list[str] = []
-    documents = read_labelled(data, flags, notes, model.columns_)
+    documents = read_documents(data, flags, notes, model.columns_)
     output.console.print(output.notes(notes))
     scores = model.evaluate(documents.texts, documents.labels)
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")

@@ -1,5 +1,6 @@
 """The scores of a classifier or a tagger, for people."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rich import box
@@ -26,10 +27,11 @@ def show_scores(scores: dict[str, Any], headline: str) -> RenderableType:
     return Group(*parts)
 
 
-def show_training(model: Any, what: str, held_out: str | None) -> RenderableType:
+def show_training(model: Any, what: str, headline: Callable[[dict[str, Any]], str]) -> RenderableType:
     history = model.history_
     trained = f"Learnt {what} in {history.checks[-1].epoch:.3g} passes over the data."
-    return output.notes([*model.notes_, trained, *([f"Held out: {held_out}."] if held_out else [])])
+    held_out = [f"Held out: {headline(model.held_out_)}."] if model.held_out_ else []
+    return output.notes([*model.notes_, trained, *held_out])
 
 
 def _confusion(labels: list[Any], matrix: list[list[int]]) -> Table:

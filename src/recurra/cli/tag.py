@@ -29,7 +29,7 @@ def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags) 
 
 def summary(model: Tagger) -> RenderableType:
     what = f"{len(model.tags_):,} tags ({', '.join(model.tags_[:5])}{', ...' * (len(model.tags_) > 5)})"
-    return show_training(model, what, model.held_out_ and _headline(model.held_out_))
+    return show_training(model, what, _headline)
 
 
 def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:

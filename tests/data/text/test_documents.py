@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recurra import InputError
-from recurra.data.text.documents import read_labelled, read_texts
+from recurra.data.text.documents import read_documents, read_texts
 from recurra.data.text.options import TextFileOptions
 
 TEXTS = ["a fine film, truly", '"quoted at the start', "null", "one\u2028line", "007", "很好吃"]
@@ -16,7 +16,7 @@ FRAME = pd.DataFrame({"text": TEXTS, "label": LABELS})
 def read(path, content=None, **options):
     if content is not None:
         path.write_bytes(content.encode())
-    documents = read_labelled(path, TextFileOptions(**options), [])
+    documents = read_documents(path, TextFileOptions(**options), [])
     return documents.texts, documents.labels
 
 
@@ -78,7 +78,7 @@ def test_columns_by_number_are_joined(tmp_path):
 def test_rows_without_a_label_are_counted(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\none, a \ntwo,\n")
     notes = []
-    assert read_labelled(tmp_path / "a.csv", TextFileOptions(), notes).labels == [["a"]]
+    assert read_documents(tmp_path / "a.csv", TextFileOptions(), notes).labels == [["a"]]
     assert "Left out 1 of the texts" in notes[-1]
 
 

@@ -42,7 +42,8 @@ def labelled_columns(
         cells = frame[label[0]].tolist()
         rows = [_labels_in(cell, separator) for cell in cells]
         several = bool(separator) or any(isinstance(cell, list) for cell in cells)
-    if not (options.text and options.label):
+    obvious = text[0].casefold() in _TEXT_NAMES and label[0].casefold() in _LABEL_NAMES and len(frame.columns) == 2
+    if not (obvious or (options.text and options.label) or (text, label) == (usual.get("text"), usual.get("label"))):
         notes.append(
             f"In {path}, took {listing(map(repr, text))} as the text and {listing(map(repr, label))} as labels."
         )

@@ -10,8 +10,8 @@ from recurra.data.text.lines import format_suffix, is_stdin, read_lines
 from recurra.data.text.options import TextFileOptions
 from recurra.errors import InputError
 
-_TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq")
-_TABLES += (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TABLES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
+_TABLES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"{_PREFIX}(\S+)\s?")
 _UNLABELLED_FOLDER = "unsup"  # aclImdb's
@@ -27,7 +27,7 @@ class Documents:
     columns: dict[str, Any] = field(default_factory=dict)
 
 
-def read_labelled(path: Path, options: TextFileOptions, notes: list[str], usual: dict | None = None) -> Documents:
+def read_documents(path: Path, options: TextFileOptions, notes: list[str], usual: dict | None = None) -> Documents:
     """`usual` is the `columns` of an earlier table, to be tried before any guess."""
     if path.is_dir():
         documents = _read_folders(path, options, notes)

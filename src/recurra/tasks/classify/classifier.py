@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recurra.data.text.ngrams import NgramIndex, patterns_up_to
-from recurra.data.text.ragged import training_batches
+from recurra.data.text.ragged import Ragged, training_batches
 from recurra.data.text.vocabulary import Vocabulary
 from recurra.errors import InputError
 from recurra.options import as_tuple
@@ -57,10 +57,9 @@ class TextClassifier(ClassifierOptions, WordTask):
             encoded = Encoded(pipeline.vocabulary.encode(examples.tokens), self._index_ngrams(examples))
             own = contributions(examples.memberships[: examples.given], examples.copies)
             self._learn_ngrams(examples, encoded, own, examples.train)
-            plans = self._plan_networks(examples, pretrained and pretrained.matrix.shape[1])
-            self._voters.networks.extend(ClassifierNetwork(plan.shape, self.cell) for plan in plans)
+            plans = self._plan_networks(examples, pretrained.matrix.shape[1] if pretrained else None)
+            self._voters.networks = [ClassifierNetwork(p.shape, self.cell).to(self._device()).eval() for p in plans]
             self._start_from(pretrained)
-            self._voters.networks.to(self._device()).eval()
             self._train_networks(plans, examples, encoded, own)
             self._calibrate(examples, encoded)
             if len(examples.train) < examples.given:  # the hold-out has done its job, and its n-grams are worth having
@@ -104,7 +103,7 @@ class TextClassifier(ClassifierOptions, WordTask):
         """Accuracy."""
         return self.evaluate(texts, labels)["accuracy"]
 
-    def _index_ngrams(self, examples: Examples) -> Any:
+    def _index_ngrams(self, examples: Examples) -> Ragged | None:
         """Held-out texts are indexed too, but an n-gram says nothing until enough counted texts have it."""
         if not self.ngrams:
             return None
@@ -123,7 +122,7 @@ class TextClassifier(ClassifierOptions, WordTask):
             encoded.ngrams, rows, examples.targets, examples.weights, voters.evidence, self.seed
         )
 
-    def _plan_networks(self, examples: Examples, vector_size: Any) -> list[recipes.Recipe]:
+    def _plan_networks(self, examples: Examples, vector_size: int | None) -> list[recipes.Recipe]:
         """A network that has the counts makes little use of embeddings, so pretrained ones get a second network."""
         index, classes = self._voters.index, len(examples.labels.classes)
         lengths = examples.tokens.codes.lengths[examples.train]
@@ -150,7 +149,7 @@ class TextClassifier(ClassifierOptions, WordTask):
             self._train(network, objective, plan.optimization, plan.budget, time_share=share, on_check=on_check)
 
     def _objective(
-        self, network: Any, plan: recipes.Recipe, examples: Examples, texts: Encoded, own: np.ndarray
+        self, network: ClassifierNetwork, plan: recipes.Recipe, examples: Examples, texts: Encoded, own: np.ndarray
     ) -> Objective:
         targets, weights = (torch.from_numpy(a).to(self._device()) for a in (examples.targets, examples.weights))
 
@@ -186,7 +185,7 @@ class TextClassifier(ClassifierOptions, WordTask):
         self.held_out_ = classification_scores([examples.label_rows[row] for row in held], predicted, labels)
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
-        return self._voters.pipeline.vocabulary, self._voters.networks[-1].embedding  # type: ignore[return-value]
+        return self._voters.pipeline.vocabulary, self._voters.networks[-1].embedding
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state, arrays = self._voters.to_state()
@@ -194,6 +193,5 @@ class TextClassifier(ClassifierOptions, WordTask):
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         self._labels, self.held_out_ = Labels(state["classes"], state["form"]), None
-        self._voters = Voters.from_state(state, arrays, self.cell)
-        self._voters.networks.to(self._device())
+        self._voters = Voters.from_state(state, arrays, self.cell, self._device())
         self._restore_word_state(state)

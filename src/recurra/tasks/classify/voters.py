@@ -29,17 +29,19 @@ class Encoded:
 @dataclass
 class Voters:
     pipeline: TextPipeline
-    networks: nn.ModuleList = field(default_factory=nn.ModuleList)
+    networks: list[ClassifierNetwork] = field(default_factory=list)
     index: NgramIndex | None = None
     evidence: Evidence | None = None
     linear: LinearModel | None = None
     factors: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def encode(self, tokens: Tokens) -> Encoded:
-        ngrams = self.index and self.index.encode(tokens, torch.get_num_threads())
+        ngrams = self.index.encode(tokens, torch.get_num_threads()) if self.index else None
         return Encoded(self.pipeline.vocabulary.encode(tokens), ngrams)
 
-    def run(self, network: Any, texts: Encoded, rows: np.ndarray, own: np.ndarray | None = None) -> Tensor:
+    def run(
+        self, network: ClassifierNetwork, texts: Encoded, rows: np.ndarray, own: np.ndarray | None = None
+    ) -> Tensor:
         """One network's logits for one batch. `own` is what these texts put into the counts."""
         ids = texts.ids.take(rows)
         inputs = [ids.padded().astype(np.int64)]
@@ -50,7 +52,7 @@ class Voters:
         return network(padded, torch.from_numpy(ids.lengths), *evidence)
 
     @torch.no_grad()
-    def network_logits(self, network: Any, texts: Encoded, rows: np.ndarray) -> np.ndarray:
+    def network_logits(self, network: ClassifierNetwork, texts: Encoded, rows: np.ndarray) -> np.ndarray:
         shape = network.shape
         floats_per_token = shape.embedding_size + shape.evidence_size + 2 * shape.hidden_size
         logits = np.empty((len(rows), shape.outputs), np.float32)
@@ -75,11 +77,11 @@ class Voters:
     def to_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state = {
             "pipeline": self.pipeline.to_state(),
-            "networks": [asdict(network.shape) for network in self.networks],  # type: ignore[arg-type]
+            "networks": [asdict(network.shape) for network in self.networks],
             "factors": self.factors.tolist(),
             "ngrams": None,
         }
-        arrays = self.networks.state_dict(prefix="networks.")
+        arrays: dict[str, Any] = nn.ModuleList(self.networks).state_dict(prefix="networks.")
         if self.index and self.evidence and self.linear:
             state["ngrams"] = {
                 "patterns": self.index.patterns,
@@ -92,10 +94,10 @@ class Voters:
         return state, arrays
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], arrays: dict[str, Tensor], cell: Any) -> "Voters":
+    def from_state(cls, state: dict[str, Any], arrays: dict[str, Tensor], cell: Any, device: torch.device) -> "Voters":
         shapes = [Shape(**shape) for shape in state["networks"]]
-        networks = nn.ModuleList(ClassifierNetwork(shape, cell) for shape in shapes).eval()
-        networks.load_state_dict(
+        networks = [ClassifierNetwork(shape, cell).to(device).eval() for shape in shapes]
+        nn.ModuleList(networks).load_state_dict(
             {k.removeprefix("networks."): v for k, v in arrays.items() if k.startswith("networks.")}
         )
         voters = cls(TextPipeline.from_state(state["pipeline"]), networks, factors=np.array(state["factors"], float))

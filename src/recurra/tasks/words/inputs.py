@@ -15,9 +15,9 @@ def as_list(items: Any, wanted: str) -> list[Any]:
 
 
 def as_texts(texts: Any) -> list[str]:
-    if len(shape := getattr(texts, "shape", ())) == 2:
-        if shape[1] != 1:
-            raise InputError(f"texts must be one column of text, not a table of {shape[1]} columns.")
+    if getattr(texts, "ndim", 1) == 2:
+        if texts.shape[1] != 1:
+            raise InputError(f"texts must be one column of text, not a table of {texts.shape[1]} columns.")
         texts = np.asarray(texts)[:, 0]
     texts = as_list(texts, "texts must be a list of strings")
     for index, text in enumerate(texts):
