@@ -1,0 +1,77 @@
+"""A traced step: its forward and backward graphs, and the torch work on weights around them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from recurra.cells.graph import Row
+
+
+class UnfusableError(Exception):
+    """The cell does something that no kernel covers. The message is a noun phrase that names it."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A strided view of a source: a weight, a constant, a sum over the batch, or something computed from those."""
+
+    source: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    def of(self, sources: Sequence[Any]) -> Tensor:
+        base = sources[self.source]
+        if base.shape == self.shape and base.stride() == self.strides:
+            return base
+        return base.as_strided(self.shape, self.strides, base.storage_offset() + self.offset)
+
+
+class WeightOperation(NamedTuple):
+    """A torch call that involves no sequence, such as `softplus(self.rate)`: it runs once a scan, not once a step."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    results: tuple[int, ...]
+
+    def run(self, sources: list[Any]) -> None:
+        args, kwargs = tree_map_only(Window, lambda window: window.of(sources), (self.args, self.kwargs))
+        for source, value in zip(self.results, tree_leaves(self.function(*args, **kwargs)), strict=False):
+            sources[source] = value
+
+
+class BatchSum(NamedTuple):
+    """`left.T @ right` over every step of every sequence: the raw form of a weight's gradient."""
+
+    source: int
+    shape: tuple[int, ...]
+    left: Row
+    right: Row
+
+
+@dataclass(frozen=True)
+class StepProgram:
+    """All that a back end needs to know of a cell. The weights are the first sources, in order."""
+
+    input_width: int
+    state_widths: tuple[int, ...]
+    output: Row
+    new_state: tuple[Row, ...]
+    constants: tuple[Tensor | None, ...]  # one entry for each source after the weights
+    before_scan: tuple[WeightOperation, ...]
+    # The rest is empty in a program traced for inference.
+    input_grad: Row
+    state_grads: tuple[Row, ...]
+    batch_sums: tuple[BatchSum, ...]
+    after_backward: tuple[WeightOperation, ...]
+    weight_grads: tuple[Window | None, ...]
+
+    def sources(self, weights: Sequence[Tensor]) -> list[Any]:
+        sources = [weight.contiguous() for weight in weights] + list(self.constants)
+        for operation in self.before_scan:
+            operation.run(sources)
+        return sources
