@@ -77,6 +77,7 @@ def test_rows_that_cross_blocks(tmp_path, form):
         (GLOVE + "bad 1 nan 2\n", "'bad' holds a value that is not finite"),
         (word2vec({"a": [1, 2], "b": [3, 4]})[:-4], "promises 2 words, but it holds 1"),
         (b"\xba\x16O/\x0c\0\0\0", "fastText model"),
+        (GLOVE.replace("\n", "\r"), "CR alone"),
         (GLOVE.encode("utf-16"), "UTF-16"),
     ],
 )

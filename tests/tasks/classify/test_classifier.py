@@ -130,6 +130,10 @@ def test_a_cell_of_ones_own(tmp_path):
     assert recurra.load(tmp_path / "m", cell=torch.nn.GRUCell).score(*corpus(50, seed=1)) > 0.9
 
 
+def test_labels_that_look_like_slips_are_noted():
+    assert "[['Pos.', 'pos']]" in TextClassifier(**SMALL).fit(list("abc"), ["pos", "Pos.", "neg"]).notes_[0]
+
+
 def test_four_chinese_texts_are_enough_to_fit():
     model = TextClassifier().fit(["很好吃", "好吃又快", "太难吃", "难吃又慢"], [1, 1, 0, 0])
     assert model.predict(["真好吃", "真难吃"]).tolist() == [1, 0]

@@ -35,6 +35,8 @@ def _read(stream: IO[bytes], wanted: set[str] | None) -> tuple[list[str], np.nda
         raise ValueError("it is a fastText model. Use the .vec file that comes with it.")
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ValueError("it is UTF-16. Save it as UTF-8.")
+    if b"\n" not in start and start.count(b"\r") > 1:
+        raise ValueError("its lines end in CR alone. Save it with LF line ends.")
     header = _HEADER.match(start)
     start = start[header.end() :] if header else start
     first_lines = [line for line in start.split(b"\n", 20)[:20] if line.strip()]

@@ -39,6 +39,8 @@ class Examples:
         texts = as_texts(texts)
         scheme, rows = Labels.read(labels, len(texts))
         scheme.check_trainable()
+        if alike := scheme.look_alikes():
+            notes.append(f"These labels look alike, but each is a class of its own: {alike!r:.200}.")
         given, pipeline = len(texts), TextPipeline.for_splitting(texts, options)
         if valid is not None:
             valid_texts, valid_rows = _read_valid(valid, scheme, notes)

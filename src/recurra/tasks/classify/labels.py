@@ -1,5 +1,7 @@
 """The user's labels, and the targets that stand for them."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +49,13 @@ class Labels:
             raise InputError(f"Training needs at least two classes, but the labels hold only {self.classes}.")
         if len(self.classes) > MAX_CLASSES:
             raise InputError(f"There are {len(self.classes):,} different labels; the limit is {MAX_CLASSES:,}.")
+
+    def look_alikes(self) -> list[list[Any]]:
+        """Groups of classes that differ only as a slip in typing would make them."""
+        groups = defaultdict(list)
+        for label in self.classes:
+            groups[unicodedata.normalize("NFKC", str(label)).casefold().strip().rstrip(".")].append(label)
+        return [group for group in groups.values() if len(group) > 1]
 
     @property
     def multi_label(self) -> bool:

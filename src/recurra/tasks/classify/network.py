@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import recurra.nn
+from recurra.data.text.vocabulary import UNK
 from recurra.nn.pooling import Pooling
 from recurra.tasks.words.embedding import WordEmbedding, drop_channels
 
@@ -44,6 +45,7 @@ class ClassifierNetwork(nn.Module):
 
     def forward(self, ids: Tensor, lengths: Tensor, evidence: Tensor | None = None) -> Tensor:
         """ids (batch, steps), lengths (batch,) and evidence (batch, steps, evidence_size) give (batch, outputs)."""
+        ids = ids.masked_fill(ids >= self.shape.vocabulary_size, UNK)  # a network may embed the commonest words only
         inputs = drop_channels(self.embedding(ids), self.shape.dropout, self.training)
         if evidence is not None:
             inputs = torch.cat([inputs, evidence], dim=2)

@@ -27,6 +27,15 @@ def ngram_capacity(classes: int) -> int:
     return min(_MAX_NGRAMS, _MAX_NGRAM_CELLS // classes)
 
 
+def longest_ngram(tokens: int) -> int:
+    return 4 if tokens > _LARGE_CORPUS_TOKENS else 3
+
+
+def min_count_beside_evidence(tokens: int) -> int:
+    """Beside the counts, only common words gain from an embedding; a rare word's would add noise."""
+    return 1 if tokens < 5_000 else max(2, tokens // 40_000)
+
+
 def smoothing(texts: int) -> float:
     """The more texts there are, the less a rare n-gram has to add to the common ones."""
     return min(16.0, max(4.0, texts / 1_200))
@@ -63,6 +72,6 @@ def choose_recipe(
     sizes = {field.name: getattr(options, field.name, None) for field in fields(Shape) if field.name != "pooling"}
     sizes["embedding_size"] = vector_size or options.embedding_size
     shape = replace(shape, **{name: value for name, value in sizes.items() if value is not None})
-    rate = 1e-2 * min(1.0, 64 / shape.hidden_size) * (1 if evidence_size else 0.6)
+    rate = 1e-2 * min(2.0, math.sqrt(64 / shape.hidden_size)) * (1 if evidence_size else 0.6)
     optimization = Optimization(learning_rate=rate, weight_decay=0.05, schedule="linear")
     return Recipe(shape, batch_size, optimization, Budget(epochs, steps_per_epoch))
