@@ -8,7 +8,7 @@ from recurra.data.text.ngrams import NgramIndex
 from recurra.data.text.splitting import split_texts
 from recurra.tasks.classify import linear
 from recurra.tasks.classify.blend import fit_blend
-from recurra.tasks.classify.evidence import Evidence, add_counts, contributions
+from recurra.tasks.classify.evidence import Evidence, contributions, count_ngrams
 
 
 def counted(texts, labels):
@@ -16,8 +16,7 @@ def counted(texts, labels):
     index, ngrams = NgramIndex.fit(tokens, [(0,)], 1000, 1)
     copies = number_copies(tokens)
     own = contributions(np.eye(max(labels) + 1, dtype=np.float32)[labels], copies)
-    counts = np.zeros((len(index), own.shape[1]), np.float32)
-    add_counts(counts, ngrams, np.unique(copies, return_index=True)[1], own)
+    counts = count_ngrams(ngrams, len(index), np.unique(copies, return_index=True)[1], own)
     return Evidence(counts, min_texts=1, smoothing=4.0), ngrams, own
 
 

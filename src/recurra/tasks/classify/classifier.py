@@ -1,34 +1,32 @@
 """`TextClassifier`."""
 
-from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from recurra.data.text.ngrams import NgramIndex, patterns_up_to
-from recurra.data.text.ragged import Ragged, training_batches
+from recurra.data.text.ngrams import NgramIndex
+from recurra.data.text.ragged import Ragged
+from recurra.data.text.vectors import WordVectors
 from recurra.data.text.vocabulary import Vocabulary
 from recurra.errors import InputError
 from recurra.options import as_tuple
-from recurra.tasks.classify import recipe as recipes
 from recurra.tasks.classify.blend import fit_blend
-from recurra.tasks.classify.evidence import Evidence, add_counts, contributions
+from recurra.tasks.classify.evidence import Evidence, count_ngrams
 from recurra.tasks.classify.examples import Examples
 from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.linear import LinearModel
 from recurra.tasks.classify.metrics import classification_scores
 from recurra.tasks.classify.network import ClassifierNetwork
+from recurra.tasks.classify.objective import objective_for
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.classify.recipe import Recipe
 from recurra.tasks.classify.voters import Encoded, Voters
 from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.inputs import as_texts
 from recurra.tasks.words.task import WordTask
-from recurra.training import Check, Objective
 
-_VOCABULARY_SIZE = 30_000
 _TEXTS_AT_ONCE = 10_000
 
 
@@ -47,23 +45,17 @@ class TextClassifier(ClassifierOptions, WordTask):
             if not as_tuple(self.pooling):
                 raise InputError("pooling must name at least one way to pool.")
             examples = Examples.read(texts, labels, valid, self, self.notes_)
-            training_tokens = examples.tokens.take(examples.train)
-            min_count = self.min_count or (2 if self.ngrams and self.vectors is None and examples.given > 500 else 1)
-            pipeline = examples.pipeline.with_vocabulary(
-                training_tokens, self.vocab_size or _VOCABULARY_SIZE, min_count
-            )
-            pretrained = self._pretrained(pipeline.vocabulary, training_tokens)
+            tokens = examples.tokens.take(examples.train)
+            recipe = Recipe(self, tokens, examples.labels)
+            pipeline = examples.pipeline.with_vocabulary(tokens, recipe.vocab_size, recipe.min_count)
+            pretrained = self._pretrained(pipeline.vocabulary, tokens)
             self._labels, self._voters = examples.labels, Voters(pipeline)
-            encoded = Encoded(pipeline.vocabulary.encode(examples.tokens), self._index_ngrams(examples))
-            own = contributions(examples.memberships[: examples.given], examples.copies)
-            self._learn_ngrams(examples, encoded, own, examples.train)
-            plans = self._plan_networks(examples, pretrained.matrix.shape[1] if pretrained else None)
-            self._voters.networks = [ClassifierNetwork(p.shape, self.cell).to(self._device()).eval() for p in plans]
-            self._start_from(pretrained)
-            self._train_networks(plans, examples, encoded, own)
+            encoded = Encoded(pipeline.vocabulary.encode(examples.tokens), self._index_ngrams(examples, recipe))
+            self._learn_ngrams(examples, examples.train, encoded, recipe)
+            self._train_networks(examples, encoded, recipe, pretrained)
             self._calibrate(examples, encoded)
             if len(examples.train) < examples.given:  # the hold-out has done its job, and its n-grams are worth having
-                self._learn_ngrams(examples, encoded, own, np.arange(examples.given))
+                self._learn_ngrams(examples, np.arange(examples.given), encoded, recipe)
         return self
 
     @property
@@ -103,73 +95,35 @@ class TextClassifier(ClassifierOptions, WordTask):
         """Accuracy."""
         return self.evaluate(texts, labels)["accuracy"]
 
-    def _index_ngrams(self, examples: Examples) -> Ragged | None:
+    def _index_ngrams(self, examples: Examples, recipe: Recipe) -> Ragged | None:
         """Held-out texts are indexed too, but an n-gram says nothing until enough counted texts have it."""
-        if not self.ngrams:
+        if not recipe.patterns:
             return None
-        capacity, threads = recipes.ngram_capacity(len(examples.labels.classes)), torch.get_num_threads()
-        self._voters.index, ngrams = NgramIndex.fit(examples.tokens, patterns_up_to(self.ngrams), capacity, threads)
+        threads = torch.get_num_threads()
+        self._voters.index, ngrams = NgramIndex.fit(examples.tokens, recipe.patterns, recipe.ngram_capacity, threads)
         return ngrams
 
-    def _learn_ngrams(self, examples: Examples, encoded: Encoded, own: np.ndarray, rows: np.ndarray) -> None:
-        voters = self._voters
-        if voters.index is None or encoded.ngrams is None:
+    def _learn_ngrams(self, examples: Examples, rows: np.ndarray, encoded: Encoded, recipe: Recipe) -> None:
+        voters, ngrams = self._voters, encoded.ngrams
+        if voters.index is None or ngrams is None:
             return
-        counts = np.zeros((len(voters.index), own.shape[1]), np.float32)
-        add_counts(counts, encoded.ngrams, rows[np.unique(examples.copies[rows], return_index=True)[1]], own)
-        voters.evidence = Evidence(counts, voters.index.min_texts, recipes.smoothing(examples.given))
-        voters.linear = LinearModel.fit(
-            encoded.ngrams, rows, examples.targets, examples.weights, voters.evidence, self.seed
-        )
+        distinct_rows = rows[np.unique(examples.copies[rows], return_index=True)[1]]
+        counts = count_ngrams(ngrams, len(voters.index), distinct_rows, examples.contributions)
+        voters.evidence = Evidence(counts, voters.index.min_texts, recipe.smoothing)
+        voters.linear = LinearModel.fit(ngrams, rows, examples.targets, examples.weights, voters.evidence, self.seed)
 
-    def _plan_networks(self, examples: Examples, vector_size: int | None) -> list[recipes.Recipe]:
-        """A network that has the counts makes little use of embeddings, so pretrained ones get a second network."""
-        index, classes = self._voters.index, len(examples.labels.classes)
-        lengths = examples.tokens.codes.lengths[examples.train]
-        sizes = {"vocabulary_size": len(self._voters.pipeline.vocabulary), "outputs": examples.labels.outputs}
-        plans = []
-        if index and classes <= recipes.MAX_CLASSES_WITH_EVIDENCE:
-            plans.append(
-                recipes.choose_recipe(self, lengths, evidence_size=len(index.patterns) * (classes + 1), **sizes)
-            )
-        if vector_size or not plans:
-            plans.append(recipes.choose_recipe(self, lengths, vector_size=vector_size, **sizes))
-        return plans
-
-    def _train_networks(self, plans: list[recipes.Recipe], examples: Examples, texts: Encoded, own: np.ndarray) -> None:
+    def _train_networks(self, examples: Examples, texts: Encoded, recipe: Recipe, vectors: WordVectors | None) -> None:
+        voters = self._voters
+        plans = recipe.networks(len(voters.pipeline.vocabulary), vectors.matrix.shape[1] if vectors else None)
+        voters.networks = [ClassifierNetwork(plan.shape, self.cell).to(self._device()).eval() for plan in plans]
+        self._start_from(vectors)
         track_pairs = self._pair_tracker(self.lowercase)
-        for number, (plan, network) in enumerate(zip(plans, self._voters.networks, strict=True), 1):
-            if self.history_.interrupted:
-                del self._voters.networks[number - 1 :]
+        for plan, network in zip(plans, voters.networks, strict=True):
+            if self.history_.interrupted:  # an untrained network gets little weight in the blend
                 break
-            is_last = number == len(plans)
-            on_check: Callable[[Check], None] | None = track_pairs if is_last else None
-            objective = self._objective(network, plan, examples, texts, own)
-            share = 0.9 if is_last else 0.3
+            objective = objective_for(network, voters, examples, texts, plan.batch_size)
+            share, on_check = (0.9, track_pairs) if network is voters.networks[-1] else (0.3, None)
             self._train(network, objective, plan.optimization, plan.budget, time_share=share, on_check=on_check)
-
-    def _objective(
-        self, network: ClassifierNetwork, plan: recipes.Recipe, examples: Examples, texts: Encoded, own: np.ndarray
-    ) -> Objective:
-        targets, weights = (torch.from_numpy(a).to(self._device()) for a in (examples.targets, examples.weights))
-
-        def batches(rng: np.random.Generator) -> Iterator[np.ndarray]:
-            for batch in training_batches(texts.ids.lengths[examples.train], plan.batch_size, rng):
-                yield examples.train[batch]
-
-        def log_loss(logits: Tensor, rows: np.ndarray) -> Tensor:
-            if examples.labels.exclusive:
-                return functional.cross_entropy(logits, targets[rows] * weights[rows])
-            return functional.binary_cross_entropy_with_logits(logits, targets[rows], weights[rows]) * logits.shape[1]
-
-        def validate() -> float:
-            logits = torch.from_numpy(self._voters.network_logits(network, texts, examples.held))
-            return float(log_loss(logits.to(targets.device), examples.held))
-
-        def loss(rows: np.ndarray) -> Tensor:
-            return log_loss(self._voters.run(network, texts, rows, own[rows]), rows)
-
-        return Objective(batches, loss, validate if len(examples.held) else None)
 
     def _calibrate(self, examples: Examples, encoded: Encoded) -> None:
         voters, labels, held = self._voters, examples.labels, examples.held

@@ -28,12 +28,12 @@ class Evidence:
         """
         width = self.counts.shape[1]
         own = np.zeros((len(rows), width), np.float32) if own is None else own
-        ratios = np.ones((len(rows), ngrams.lengths[rows].max(initial=1), ngrams.values.shape[1], width), np.float32)
+        ratios = np.ones((len(rows), ngrams.values.shape[1], width, ngrams.lengths[rows].max(initial=1)), np.float32)
         # Among many classes, most never meet a given n-gram. A floor keeps their tiny ratios from drowning the rest.
         floor = min(1.0, max(0, width - 3) / 24)
         prior = self._per_imagined_text, np.float32(1 / self.smoothing), np.float32(floor / (1 + floor))
         _fill_ratios(ngrams.values.T, ngrams.offsets, rows, self.counts, own, *prior, self.min_texts, ratios)
-        return np.log(ratios, out=ratios).reshape(*ratios.shape[:2], -1)
+        return np.log(ratios, out=ratios).reshape(len(rows), -1, ratios.shape[3]).transpose(0, 2, 1)
 
 
 def contributions(memberships: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -43,9 +43,12 @@ def contributions(memberships: np.ndarray, copies: np.ndarray) -> np.ndarray:
     return (sums / sums[:, -1:].clip(min=1))[copies]
 
 
-def add_counts(counts: np.ndarray, ngrams: Ragged, rows: np.ndarray, own: np.ndarray) -> None:
+def count_ngrams(ngrams: Ragged, size: int, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """(size, classes + 1): for each n-gram, the sum of the `contributions` of the rows that have it."""
+    counts = np.zeros((size, own.shape[1]), np.float32)
     _add_counts(ngrams.values.T, ngrams.offsets, rows, own, counts)
     counts[0] = 0  # the number of unknown and repeated n-grams
+    return counts
 
 
 @njit(cache=True, nogil=True)
@@ -69,16 +72,25 @@ def _fill_ratios(
     total_scale: np.float32,
     floor: np.float32,
     min_texts: int,
-    ratios: np.ndarray,  # (rows, steps, patterns, classes + 1)
+    ratios: np.ndarray,  # (rows, patterns, classes + 1, steps)
 ) -> None:
+    """Each loop over steps is short and free of branches, so that its cache misses overlap or it is vectorised."""
     classes, one = counts.shape[1] - 1, np.float32(1)
+    trust, shrink = np.empty(ratios.shape[3], np.float32), np.empty(ratios.shape[3], np.float32)
     for text, row in enumerate(rows):
+        start, length = offsets[row], offsets[row + 1] - offsets[row]
         for pattern in range(len(ngrams)):
-            for step, ngram in enumerate(ngrams[pattern, offsets[row] : offsets[row + 1]]):
-                total = counts[ngram, classes] - own[text, classes]
-                trusted = np.float32(total >= min_texts)  # a factor, since a branch would be unpredictable
-                shrink = (one - floor) / (one + trusted * total * total_scale)
-                for column in range(classes):
-                    count = trusted * (counts[ngram, column] - own[text, column])
-                    ratios[text, step, pattern, column] = floor + (one + count * class_scales[column]) * shrink
-                ratios[text, step, pattern, classes] = np.sqrt(np.sqrt(one + trusted * total))
+            numbers, planes = ngrams[pattern, start : start + length], ratios[text, pattern]
+            for column in range(classes + 1):
+                plane, own_count = planes[column], own[text, column]
+                for step in range(length):
+                    plane[step] = counts[numbers[step], column] - own_count
+            totals = planes[classes]
+            for step in range(length):
+                trust[step] = np.float32(totals[step] >= np.float32(min_texts))
+                shrink[step] = (one - floor) / (one + trust[step] * totals[step] * total_scale)
+                totals[step] = np.sqrt(np.sqrt(one + trust[step] * totals[step]))
+            for column in range(classes):
+                plane, scale = planes[column], class_scales[column]
+                for step in range(length):
+                    plane[step] = floor + (one + trust[step] * plane[step] * scale) * shrink[step]

@@ -9,6 +9,7 @@ from recurra.data.text.holdout import hold_out, number_copies
 from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.splitting import Tokens
 from recurra.errors import InputError
+from recurra.tasks.classify.evidence import contributions
 from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.options import ClassifierOptions
 from recurra.tasks.words.inputs import as_pair, as_texts
@@ -23,7 +24,7 @@ class Examples:
     pipeline: TextPipeline
     tokens: Tokens
     label_rows: list[list[Any]]
-    memberships: np.ndarray  # (rows, classes)
+    contributions: np.ndarray  # (given, classes + 1): what each text puts into the n-gram counts
     copies: np.ndarray  # (given,), equal for equal texts
     train: np.ndarray
     held: np.ndarray
@@ -57,7 +58,9 @@ class Examples:
             held = np.arange(len(texts)) >= given
         targets, weights = scheme.targets(memberships, scheme.class_weights(options.class_weight, memberships[:given]))
         split = np.flatnonzero(~held), np.flatnonzero(held)
-        return cls(scheme, pipeline, tokens, rows, memberships, copies, *split, targets, weights)
+        return cls(
+            scheme, pipeline, tokens, rows, contributions(memberships[:given], copies), copies, *split, targets, weights
+        )
 
 
 def _read_valid(valid: Any, scheme: Labels, notes: list[str]) -> tuple[list[str], list[list[Any]]]:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-import recurra.nn
 from recurra.data.text.vocabulary import UNK
+from recurra.nn import recurrent_stack
 from recurra.nn.pooling import Pooling
 from recurra.tasks.words.embedding import WordEmbedding, drop_channels
 
@@ -32,13 +32,13 @@ class ClassifierNetwork(nn.Module):
         super().__init__()
         self.shape = shape
         self.embedding = WordEmbedding(shape.vocabulary_size, shape.embedding_size, shape.word_dropout)
-        self.encoder = recurra.nn.recurrent_stack(
+        self.encoder = recurrent_stack(
             cell,
             shape.embedding_size + shape.evidence_size,
             shape.hidden_size,
             shape.num_layers,
             bidirectional=True,
-            dropout=shape.dropout if shape.num_layers > 1 else 0.0,
+            dropout=shape.dropout,
         )
         self.pooling = Pooling(shape.pooling, 2 * shape.hidden_size, bidirectional=True)
         self.output = nn.Linear(self.pooling.output_size, shape.outputs)

@@ -21,7 +21,9 @@ class ClassifierOptions(TokenOptions, EmbeddingOptions, TaskOptions):
         "How the states of a text become one vector. Repeat for several.",
         choices=("mean", "max", "last", "attention", "sum"),
     )
-    ngrams: int | None = option(None, "Longest n-gram counted by class; 0 for a plain recurrent network.", at_least=0, below=7)
+    ngrams: int | None = option(
+        None, "Longest n-gram counted by class; 0 for a plain recurrent network.", at_least=0, below=7
+    )
     class_weight: str | Mapping[Any, float] | None = option(
         None, "'balanced' makes all classes count the same; in Python, also a dict."
     )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-import recurra.nn
+from recurra.nn import recurrent_stack
 from recurra.nn.crf import CRF
 from recurra.nn.pooling import Pooling
 from recurra.tasks.tag.encoding import Batch
@@ -36,7 +36,7 @@ class Speller(nn.Module):
     def __init__(self, characters: int, size: int, cell: Any) -> None:
         super().__init__()
         self.embedding = nn.Embedding(characters, _CHARACTER_WIDTH)
-        self.reader = recurra.nn.recurrent_stack(cell, _CHARACTER_WIDTH, size, bidirectional=True)
+        self.reader = recurrent_stack(cell, _CHARACTER_WIDTH, size, bidirectional=True)
         self.pooling = Pooling("last", 2 * size, bidirectional=True)
 
     def forward(self, spellings: Tensor, lengths: Tensor) -> Tensor:
@@ -53,13 +53,13 @@ class TaggerNetwork(nn.Module):
         # A user's cell may be a module of one fixed size, so only a named cell reads the characters too.
         speller_cell = cell if isinstance(cell, str) else "lstm"
         self.speller = Speller(shape.characters, shape.char_size, speller_cell) if shape.char_size else None
-        self.encoder = recurra.nn.recurrent_stack(
+        self.encoder = recurrent_stack(
             cell,
             shape.embedding_size + 2 * shape.char_size,
             shape.hidden_size,
             shape.num_layers,
             bidirectional=True,
-            dropout=shape.dropout if shape.num_layers > 1 else 0.0,
+            dropout=shape.dropout,
         )
         self.output = nn.Linear(2 * shape.hidden_size, shape.tags)
         self.crf = CRF(shape.tags, allowed)

@@ -120,5 +120,5 @@ def _as_pair(pair: str | tuple[str, ...], vocabulary: Vocabulary, lowercase: boo
     if len(words) != 2:
         raise InputError(f"Each of track_pairs must be two words, not {pair!r}.")
     for word in set(words) - set(vocabulary.words):
-        raise InputError(f"Cannot track {word!r}: it is not in the vocabulary.")
+        raise InputError(f"Cannot track {word!r}: it is not in the vocabulary. If it is rare, set min_count=1.")
     return words[0], words[1]
