@@ -65,7 +65,7 @@ def test_other_formats(read, tmp_path):
     frame = pd.DataFrame(ROWS[1:], columns=ROWS[0]).astype({"sales": int})
     assert read(gzip.compress(CLEAN.encode()), "t.CSV.GZ") == ROWS
     assert read(frame.to_parquet(), "t.parquet", as_text=True) == ROWS
-    assert read(frame.to_json(orient="records", lines=True), "t.jsonl", as_text=True) == ROWS
+    assert read(frame.to_json(orient="records", lines=True).replace("\n", "\r"), "t.jsonl", as_text=True) == ROWS
     assert read(frame.to_json(orient="records"), "t.json", as_text=True) == ROWS
     for source in (frame.set_index("date"), pl.from_pandas(frame), pl.from_pandas(frame).lazy()):
         assert cells(read_table(source, as_text=True)) == ROWS

@@ -45,7 +45,8 @@ class Values:
         numbers[masked] = np.nan
         self.arrays[name], self.masked[name] = numbers, masked
         if len(masked):
-            self._notes.append(f"Masked {counted(len(masked), 'value')} of {name} named with --missing or infinite.")
+            cause = f"{listing(self.missing_text)} or infinite" if self.missing_text else "infinite"
+            self._notes.append(f"Masked {counted(len(masked), 'value')} of {name} for being {cause}.")
         elif (sentinel := _likely_sentinel(numbers)) is not None:
             self._notes.append(
                 f"{name} is {sentinel:.0f} in {counted(int(np.sum(numbers == sentinel)), 'row')},"

@@ -21,16 +21,21 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 _CODE_FENCE = re.compile(r"\s*```\w*\n")
 
 
+def plain_lines(text: str) -> str:
+    """Text whose lines end in LF, without the code fence that it may have been copied with."""
+    if "\r" in text:  # a lone CR ends a line only in a file that has few other line ends
+        text = text.replace("\r\n", "\n")
+        text = text.replace("\r", "\n") if text.count("\r") > 2 * text.count("\n") else text
+    if fence := _CODE_FENCE.match(text):
+        text = "\n" + text[fence.end() :].rstrip().removesuffix("```")
+    return text
+
+
 class DelimitedText:
     """A file's text, with its separator and its use of quotes worked out. `head` holds its first rows."""
 
     def __init__(self, text: str, name: str, separator: str | None) -> None:
         self.name = name
-        if "\r" in text:  # a lone CR ends a line only in a file that has few other line ends
-            text = text.replace("\r\n", "\n")
-            text = text.replace("\r", "\n") if text.count("\r") > 2 * text.count("\n") else text
-        if fence := _CODE_FENCE.match(text):
-            text = "\n" + text[fence.end() :].rstrip().removesuffix("```")
         if hint := _EXCEL_HINT.match(text):
             separator, text = separator or hint[1], "\n" + text[hint.end() :]
         if "\0" in text:

@@ -13,7 +13,7 @@ import pandas as pd
 from recurra.data.decoding import DECOMPRESSORS, open_binary, read_text
 from recurra.data.options import FileOptions
 from recurra.data.tables import cells
-from recurra.data.tables.delimited import DelimitedText
+from recurra.data.tables.delimited import DelimitedText, plain_lines
 from recurra.data.tables.header import SAMPLE_ROWS, Row, column_names, find_header, first_full_row
 from recurra.data.tables.numbers import likely_decimal_mark
 from recurra.errors import InputError, suggest
@@ -56,12 +56,15 @@ class _Reading:
         if suffix in (".parquet", ".pq"):
             return self.parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
-            return self.typed(_records(read_text(path, self.options.encoding, self.notes), path))
-        text = DelimitedText(read_text(path, self.options.encoding, self.notes), str(path), self.options.separator)
+            return self.typed(_records(self.text_of(path), path))
+        text = DelimitedText(self.text_of(path), str(path), self.options.separator)
         names, start = self.find_names(text.head, path)
         frame = self.labelled(text.rows_from(start, len(names)), names, start)
         frame.attrs["decimal"] = likely_decimal_mark(text.head[start:], text.separator)
         return frame
+
+    def text_of(self, path: Path) -> str:
+        return plain_lines(read_text(path, self.options.encoding, self.notes))
 
     def workbook(self, path: Path) -> pd.DataFrame:
         from python_calamine import CalamineError, CalamineWorkbook
