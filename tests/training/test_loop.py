@@ -148,7 +148,9 @@ def test_the_schedule_fits_itself_into_the_time_limit(monkeypatch):
         clock[0] += 1 if clock[0] else 1000  # the first step compiles
         return network(X).square().mean()
 
-    history = train(network, regression(network, loss=loss), Optimization(), Budget(None, 5, time_limit=40))
+    objective = regression(network, loss=loss, batches=lambda rng: range(999))
+    history = train(network, objective, Optimization(), Budget(3, 999, time_limit=40))
+    assert [check.step for check in history.checks] == [12, 23, 34, 41]
     assert (history.stopped, history.steps, history.startup_seconds) == ("time limit", 41, 1000)
     assert history.checks[-1].learning_rate < 0.01 * Optimization().learning_rate
 

@@ -92,7 +92,8 @@ class _Run:
                     return "time limit"
                 progress = max(self.epoch / (budget.epochs or math.inf), share_of_time)
                 bar.show_step(progress, self.seconds(), self.recent[-1][0])
-                if budget.is_check(steps_in_epoch) and (reason := self.check(bar)):
+                due = budget.is_check(steps_in_epoch) or (progress == share_of_time and self.check_is_overdue())
+                if due and (reason := self.check(bar)):
                     return reason
             if steps_in_epoch == 0:
                 raise InputError("There is nothing to train on.")
@@ -116,6 +117,11 @@ class _Run:
         if limit is None:
             return 0.0
         return self.seconds() / max(limit - self.check_seconds, limit / 2, 1e-9)
+
+    def check_is_overdue(self) -> bool:
+        """A run that follows the clock may never finish an epoch, so it also checks now and then, if that is cheap."""
+        wait = max((self.budget.time_limit or math.inf) / 4, 20 * self.check_seconds)
+        return self.seconds() - self.history.seconds > wait
 
     def check(self, bar: ProgressBar) -> str | None:
         """Record the steps since the last check and keep the weights if they are the best. Returns a reason to stop."""
