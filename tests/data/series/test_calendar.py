@@ -172,6 +172,12 @@ def test_a_table_of_another_frequency_is_refused():
         grid(HOURS, layout=grid(DAYS).layout)
 
 
+def test_a_large_table_of_trading_days_keeps_its_calendar():
+    days = pd.bdate_range("2024-01-05", periods=100)
+    panel = grid({"id": np.repeat(np.arange(2_100), 100), "date": np.tile(days, 2_100)}, series="id")
+    assert panel.layout.calendar.describe() == "daily on weekdays"
+
+
 def test_days_follow_the_wall_clock():
     times = pd.date_range("2024-03-01", periods=43, tz="America/New_York")
     assert all_times(grid(times[:40])) == list(times)

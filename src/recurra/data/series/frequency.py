@@ -29,6 +29,7 @@ from recurra.errors import InputError
 
 AnyCalendar = TypeVar("AnyCalendar", bound=Calendar)
 
+_SAMPLED_GAPS = 50_000
 _CLOCK_UNITS = {
     "ms|milliseconds?": 1_000,
     "s|secs?|seconds?": SECOND,
@@ -83,8 +84,13 @@ def _neighbours(times: Times, series: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """The codes of each pair of successive times in a series, thinned out in a large table."""
     count = len(times.wall)
     keys = np.sort(series * count + times.codes)
-    stride = len(keys) // 500_000 | 1
-    earlier, later = keys[:-1:stride], keys[1::stride]
+    # A random sample, since every fifth pair of trading days could be a Friday and a Monday.
+    places = (
+        np.arange(len(keys) - 1)
+        if len(keys) <= _SAMPLED_GAPS
+        else np.random.default_rng(0).integers(len(keys) - 1, size=_SAMPLED_GAPS)
+    )
+    earlier, later = keys[places], keys[places + 1]
     paired = (earlier != later) & (earlier // count == later // count)
     return earlier[paired] % count, later[paired] % count
 

@@ -38,7 +38,7 @@ def is_dated(column: pd.Series) -> bool:
 
 def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collection[str]) -> tuple[str, ...]:
     """The columns of the time, or none if only the order of the rows tells it. Those `taken` have other roles."""
-    sample = frame.iloc[np.unique(np.r_[: min(len(frame), 20), : len(frame) : len(frame) // 40 + 1])]
+    sample = pd.concat([frame[:20], *(frame[row : row + 1] for row in range(20, len(frame), len(frame) // 20 + 1))])
     sample = sample.apply(lambda column: column.map(cell_text) if column.dtype == object else column)  # lists too
     names = [name for name in frame.columns if name not in taken]
     parts = {part: name for name in reversed(names) if (part := part_of_date(name))}

@@ -155,12 +155,13 @@ class _Reading:
         frame.columns = pd.Index(column_names(names, self.notes))
         unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
         frame = frame.drop(columns=[column for column in unnamed if _is_blank(frame[column]).all()])
-        blank = np.arange(len(frame))
+        blank = np.ones(len(frame), bool)
         for column in frame.columns:
-            blank = blank[_is_blank(frame[column] if len(blank) == len(frame) else frame[column].iloc[blank])]
+            if blank.any():
+                blank &= _is_blank(frame[column])
         if len(frame.columns) == 1:  # there, a blank row between others is an empty cell
-            blank = blank[blank - np.arange(len(blank)) == len(frame) - len(blank)]
-        return frame.drop(index=frame.index[blank]) if len(blank) else frame
+            blank = np.logical_and.accumulate(blank[::-1])[::-1]
+        return frame[~blank] if blank.any() else frame
 
 
 def _is_blank(column: pd.Series) -> np.ndarray:
