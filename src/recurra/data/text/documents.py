@@ -59,6 +59,10 @@ def read_texts(path: Path | None, options: TextFileOptions, notes: list[str], us
     return _parse_fasttext(read_lines(path, options.encoding, notes)).texts
 
 
+def is_table(path: Path | None) -> bool:
+    return format_suffix(path) in _TABLES
+
+
 def text_files(folder: Path, pattern: str) -> list[Path]:
     """Sorted, without hidden files and Windows' own."""
     names = sorted(str(file) for file in folder.glob(pattern) if file.is_file())
