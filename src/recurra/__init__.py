@@ -13,6 +13,7 @@ _HOMES = {
     "load": "recurra.tasks.base",
     "read_labelled": "recurra.data.text.readers",
     "read_tagged": "recurra.data.text.readers",
+    "Seq2Seq": "recurra.tasks.seq2seq.model",
     "Tagger": "recurra.tasks.tag.tagger",
     "TextClassifier": "recurra.tasks.classify.classifier",
     "TextPipeline": "recurra.data.text.pipeline",

@@ -4,4 +4,5 @@ TASKS = {
     "forecast": ("recurra.tasks.forecast.forecaster", "Forecaster"),
     "classify": ("recurra.tasks.classify.classifier", "TextClassifier"),
     "tag": ("recurra.tasks.tag.tagger", "Tagger"),
+    "seq2seq": ("recurra.tasks.seq2seq.model", "Seq2Seq"),
 }
