@@ -23,7 +23,7 @@ def labelled_columns(
     """The texts, each one's labels, whether it may have several, and the columns that held them."""
 
     def find(frame: pd.DataFrame) -> tuple[list[str], list[str]]:
-        label = _named(frame, options.label, usual.get("label"), "--label")
+        label = named_columns(frame, options.label, usual.get("label"), "--label")
         text = _find_text(frame, options, usual, besides=label)
         return text, label or [_guess_label(frame.drop(columns=text), path)]
 
@@ -48,7 +48,7 @@ def labelled_columns(
             f"In {path}, took {listing(map(repr, text))} as the text and {listing(map(repr, label))} as labels."
         )
     columns = {"text": text, "label": label, "label_separator": separator, "header": header}
-    return _joined(frame, text), rows, several, columns
+    return joined_cells(frame, text), rows, several, columns
 
 
 def text_column(path: Path, options: TextFileOptions, notes: list[str], usual: dict[str, Any]) -> list[str]:
@@ -64,7 +64,7 @@ def text_column(path: Path, options: TextFileOptions, notes: list[str], usual: d
     text = _find_text(frame, options, usual)
     if not options.text and text != usual.get("text"):
         notes.append(f"In {path}, took {text[0]!r} as the text; --text and --no-header override that.")
-    return _joined(frame, text)
+    return joined_cells(frame, text)
 
 
 def _read(
@@ -81,7 +81,7 @@ def _read(
     return read_table(path, options, as_text=True, header=False, notes=notes), False
 
 
-def _named(frame: pd.DataFrame, given: Sequence[str], usual: Sequence[str] | None, flag: str) -> list[str]:
+def named_columns(frame: pd.DataFrame, given: Sequence[str], usual: Sequence[str] | None, flag: str) -> list[str]:
     """The columns that the user named or numbered; failing that, the training table's, if they are all here."""
     if given:
         by_number = {str(number): name for number, name in enumerate(frame.columns, 1)}
@@ -96,7 +96,7 @@ def _named(frame: pd.DataFrame, given: Sequence[str], usual: Sequence[str] | Non
 def _find_text(
     frame: pd.DataFrame, options: TextFileOptions, usual: dict[str, Any], besides: Sequence[str] = ()
 ) -> list[str]:
-    if named := _named(frame, options.text, usual.get("text"), "--text"):
+    if named := named_columns(frame, options.text, usual.get("text"), "--text"):
         return named
     if len(usual.get("text", ())) > 1:
         raise InputError(f"The model reads the columns {listing(usual['text'])}. Name their like here with --text.")
@@ -135,7 +135,7 @@ def _sample(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[:: 1 + len(frame) // _SAMPLE_ROWS]
 
 
-def _joined(frame: pd.DataFrame, columns: list[str]) -> list[str]:
+def joined_cells(frame: pd.DataFrame, columns: list[str]) -> list[str]:
     cells = ([" ".join(cell) if isinstance(cell, list) else cell for cell in frame[name].tolist()] for name in columns)
     return ["\n".join(parts) for parts in zip(*cells, strict=True)]
 

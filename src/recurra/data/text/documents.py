@@ -10,8 +10,8 @@ from recurra.data.text.lines import format_suffix, is_stdin, read_lines
 from recurra.data.text.options import TextFileOptions
 from recurra.errors import InputError
 
-_TABLES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
-_TABLES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
+TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"{_PREFIX}(\S+)\s?")
 _UNLABELLED_FOLDER = "unsup"  # aclImdb's
@@ -50,7 +50,7 @@ def read_texts(path: Path | None, options: TextFileOptions, notes: list[str], us
     """A table's column of text, or else each line, empty ones too."""
     if path is not None and path.is_dir():
         return _read_files(text_files(path, "**/*"), options.encoding, notes)
-    if format_suffix(path) in _TABLES or options.text or options.separator:
+    if format_suffix(path) in TABLE_SUFFIXES or options.text or options.separator:
         if is_stdin(path):
             raise InputError("Standard input is read as one text a line. To read a table, name its file.")
         from recurra.data.text.columns import text_column
@@ -60,7 +60,7 @@ def read_texts(path: Path | None, options: TextFileOptions, notes: list[str], us
 
 
 def is_table(path: Path | None) -> bool:
-    return format_suffix(path) in _TABLES
+    return format_suffix(path) in TABLE_SUFFIXES
 
 
 def text_files(folder: Path, pattern: str) -> list[Path]:
@@ -72,7 +72,7 @@ def text_files(folder: Path, pattern: str) -> list[Path]:
 
 
 def _fasttext_lines(path: Path, options: TextFileOptions, notes: list[str]) -> list[str] | None:
-    if format_suffix(path) in _TABLES or options.text or options.label:
+    if format_suffix(path) in TABLE_SUFFIXES or options.text or options.label:
         return None
     own_notes: list[str] = []
     lines = read_lines(path, options.encoding, own_notes)
