@@ -64,3 +64,19 @@ def test_the_tagger_remembers_its_conllu_column(recurra, tmp_path):
     (tmp_path / "a.conllu").write_text(lines.format("PRP", "VBD") * 8)
     recurra("train tag a.conllu --label xpos -o m --hidden-size 16 --char-size 8")
     assert recurra("predict m", lines.format("_", "_")) == lines.format("PRP", "VBD")
+
+
+def test_seq2seq(recurra, tmp_path):
+    (tmp_path / "a.de").write_text("eins\nzwei\n" * 40)
+    (tmp_path / "a.en").write_text("=one\ntwo\n" * 40)
+    recurra(
+        "train seq2seq a.de a.en --valid a.de -o m --hidden-size 16 --num-layers 1 --epochs 12 --learning-rate 0.03"
+    )
+    assert recurra("predict m --beam-size 1", "zwei\n\neins") == "two\n\n=one\n"
+    heading, best, second = (row.split(",") for row in recurra("predict m --n-best 2", "eins").splitlines())
+    assert (heading, best[:2], best[3], second[1]) == (["source", "rank", "score", "output"], ["1", "1"], "'=one", "2")
+
+    (tmp_path / "b.tsv").write_text("source\ttarget\neins\t=one\nzwei\tthree\n")
+    assert json.loads(recurra("evaluate m b.tsv --json"))["exact_match"] == 0.5
+    assert "exact match 100.0% on 80 pairs" in recurra("evaluate m a.de --references a.en")
+    assert "a.de has 80 lines but b.tsv has 3" in recurra("evaluate m a.de --references b.tsv", status=2)

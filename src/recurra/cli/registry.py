@@ -6,9 +6,10 @@ from pathlib import Path
 from types import ModuleType
 
 from recurra.data.options import SeriesOptions
-from recurra.data.text.options import TextColumnOptions, TextFileOptions
+from recurra.data.text.options import PairFileOptions, TextColumnOptions, TextFileOptions
 from recurra.options import option
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.seq2seq.options import SearchOptions, Seq2SeqOptions
 from recurra.tasks.tag.options import TaggerOptions
 
 
@@ -60,8 +61,21 @@ class TagFlags(TextColumnOptions):
     tokenize: bool = option(False, "Read a sentence a line, and split off punctuation.", commands=("predict",))
 
 
+@dataclass(kw_only=True)
+class Seq2SeqFlags(SearchOptions, PairFileOptions):
+    """Sources and targets"""
+
+    references: Path | None = option(
+        None, "File of targets for the lines of --valid, or of the data to evaluate.", commands=("train", "evaluate")
+    )
+    n_best: int | None = option(
+        None, "Write this many outputs for each source, as CSV with scores.", at_least=1, commands=("predict",)
+    )
+
+
 COMMANDS = {
     "forecast": TaskCommands(SeriesOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
     "classify": TaskCommands(ClassifierOptions, "recurra.cli.classify", "Sort texts into classes.", ClassifyFlags),
     "tag": TaskCommands(TaggerOptions, "recurra.cli.tag", "Tag each word of a sentence.", TagFlags),
+    "seq2seq": TaskCommands(Seq2SeqOptions, "recurra.cli.seq2seq", "Turn one string into another.", Seq2SeqFlags),
 }

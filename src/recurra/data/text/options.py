@@ -44,3 +44,12 @@ class TextFileOptions(TextColumnOptions, FileOptions):
 
     label_separator: str | None = option(None, "Character between several labels in one cell.")
     header: bool | None = option(None, "Whether a table's first row names its columns. Found if not given.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PairFileOptions(FileOptions):
+    """Tables of pairs"""
+
+    text: Sequence[str] = option((), "Name or number of the column of sources. Found if not given.")
+    label: Sequence[str] = option((), "Name or number of the column of targets. Found if not given.")
+    header: bool | None = option(None, "Whether a table's first row names its columns. Found if not given.")

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from itertools import compress
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs
 from recurra.tasks.seq2seq.metrics import output_scores
 from recurra.tasks.seq2seq.network import Seq2SeqNetwork, Shape
 from recurra.tasks.seq2seq.objective import teacher_forcing
-from recurra.tasks.seq2seq.options import SearchOptions, Seq2SeqOptions
+from recurra.tasks.seq2seq.options import MAX_BEAM_SIZE, SearchOptions, Seq2SeqOptions
 from recurra.tasks.seq2seq.recipe import choose_recipe
 from recurra.tasks.seq2seq.search import beam_search
 from recurra.tasks.words.inputs import as_pair, as_texts
@@ -88,7 +89,8 @@ class Seq2Seq(Seq2SeqOptions, Task):
         """Up to `n` different outputs for each source, best first. The beam is at least `n` wide."""
         self._require_fitted()
         check_options(options := SearchOptions(**search))
-        check_options(SearchOptions(beam_size=n))
+        if not isinstance(n, Integral) or not 1 <= n <= MAX_BEAM_SIZE:
+            raise InputError(f"The number of outputs must be a whole number from 1 to {MAX_BEAM_SIZE}, not {n!r}.")
         options.beam_size = max(options.beam_size, n)
         texts = [text.strip() for text in as_texts(sources)]
         distinct = [text for text in dict.fromkeys(texts) if text]

@@ -7,6 +7,7 @@ from typing import Any
 from recurra.options import option
 from recurra.tasks.options import TaskOptions
 
+MAX_BEAM_SIZE = 256
 UNITS = ("auto", "bpe", "char", "word", "space")
 
 
@@ -30,7 +31,11 @@ class SearchOptions:
     """Search"""
 
     beam_size: int = option(
-        5, "Outputs followed at once; 1 is greedy.", at_least=1, below=257, commands=("predict", "evaluate")
+        5,
+        "Outputs followed at once; 1 is greedy.",
+        at_least=1,
+        below=MAX_BEAM_SIZE + 1,
+        commands=("predict", "evaluate"),
     )
     length_penalty: float = option(
         1.0,

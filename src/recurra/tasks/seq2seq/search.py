@@ -50,7 +50,10 @@ def beam_search(
         if not going.all():
             ended = (part[~going].tolist() for part in (rows, beams.tokens, beams.scores))
             for row, outputs, scores in zip(*ended, strict=True):
-                yield row, [(tokens, score) for tokens, score in zip(outputs, scores, strict=True) if score > -torch.inf]
+                yield (
+                    row,
+                    [(tokens, score) for tokens, score in zip(outputs, scores, strict=True) if score > -torch.inf],
+                )
             if not going.any():
                 return
             everything = (rows, limits, beams, parents, context)
