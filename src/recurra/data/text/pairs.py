@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from recurra.data.text.documents import TABLE_SUFFIXES
+from recurra.data.text.documents import is_table
 from recurra.data.text.lines import format_suffix, is_stdin, read_lines
 from recurra.data.text.options import PairFileOptions
 from recurra.errors import InputError
@@ -23,7 +23,7 @@ class TextPairs:
 
 def read_training_pairs(paths: list[Path], options: PairFileOptions, notes: list[str]) -> TextPairs:
     """One table or several, or a file of sources and a file of targets."""
-    if len(paths) == 2 and not all(_is_table(path, options, "\t") for path in paths):
+    if len(paths) == 2 and not all(_holds_table(path, options, "\t") for path in paths):
         return _read_parallel(paths[0], paths[1], options, notes)
     parts = [read_pairs(paths[0], None, options, notes, {})]
     parts += [read_pairs(path, None, options, notes, parts[0].columns) for path in paths[1:]]
@@ -44,7 +44,7 @@ def read_pairs(
         if sources.is_file() and targets.is_file():
             notes.append(f"Took the sources from {sources} and the targets from {targets}.")
             return _read_parallel(sources, targets, options, notes)
-    if not _is_table(path, options, "\t,;|"):
+    if not _holds_table(path, options, "\t,;|"):
         raise InputError(
             f"{path} is not a table of sources and targets. If the targets have a file of their own, name it too:"
             " after the sources to train on, or else with --references."
@@ -60,7 +60,7 @@ def read_sources(path: Path | None, options: PairFileOptions, notes: list[str], 
     if path is None or is_stdin(path):
         if options.text or options.separator:
             raise InputError("Standard input is read as one source a line. To read a table, name its file.")
-    elif _is_table(path, options, "\t" if "text" in usual else ""):
+    elif _holds_table(path, options, "\t" if "text" in usual else ""):
         from recurra.data.text.pair_columns import pair_columns
 
         return pair_columns(path, options, notes, usual, sides=1)[0][0]
@@ -82,11 +82,11 @@ def _read_parallel(source_path: Path, target_path: Path, options: PairFileOption
     return TextPairs(sources[:shared], targets[:shared], {"suffixes": suffixes} if tell_apart else {})
 
 
-def _is_table(path: Path, options: PairFileOptions, separators: str) -> bool:
+def _holds_table(path: Path, options: PairFileOptions, separators: str) -> bool:
     """By its suffix or the options, or else because nearly every line holds the same one of `separators`."""
     if is_stdin(path):
         return False
-    if format_suffix(path) in TABLE_SUFFIXES or options.text or options.label or options.separator:
+    if is_table(path) or options.text or options.label or options.separator:
         return True
     if not separators or not path.is_file():  # a pipe can be read only once
         return False

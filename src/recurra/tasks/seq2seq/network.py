@@ -15,6 +15,7 @@ from recurra.cells.state_shape import find_state_shape
 from recurra.data.text.vocabulary import UNK
 from recurra.nn import LSTM, Recurrent, recurrent_stack
 from recurra.nn.attention import Attention, Memory
+from recurra.nn.dense import linear
 from recurra.nn.dropout import dropout
 from recurra.nn.pooling import Pooling
 
@@ -106,13 +107,20 @@ class Seq2SeqNetwork(nn.Module):
     def logits(self, features: Tensor, noise: Noise = NO_NOISE) -> Tensor:
         """(rows, width) -> (rows, target tokens)"""
         x = self.final_norm(features + dropout(self.readout(_normalised(features)), noise.units))
-        return nn.functional.linear(x, self.embedding[: self.shape.target_tokens], self.output_bias)
+        product: Any = nn.functional.linear if torch.is_autocast_enabled("cpu") else linear
+        return product(x, self.embedding[: self.shape.target_tokens], self.output_bias)
 
     def _embed(self, ids: Tensor, unknown_share: float, dropped_share: float) -> Tensor:
         if unknown_share:
             ids = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < unknown_share, UNK)
         vectors = self.embedding.index_select(0, ids.flatten()).unflatten(0, ids.shape)
         return dropout(vectors * math.sqrt(self.shape.hidden_size), dropped_share)
+
+
+def rounded_up(ids: Tensor) -> Tensor:
+    """With zeros added to the last axis, up to one of a few sizes: oneDNN builds and keeps a kernel for each shape."""
+    size = ids.shape[-1]
+    return nn.functional.pad(ids, (0, -size % (1 << max(size.bit_length() - 4, 1))))
 
 
 def _normalised(x: Tensor) -> Tensor:

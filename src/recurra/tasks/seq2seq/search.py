@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map
 
 from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import EOS, PAD, SOS
-from recurra.tasks.seq2seq.network import Seq2SeqNetwork
+from recurra.tasks.seq2seq.network import Seq2SeqNetwork, rounded_up
 from recurra.tasks.seq2seq.options import SearchOptions
 
 
@@ -66,7 +66,8 @@ def _next_tokens(
 ) -> tuple[Tensor, Tensor]:
     """The likeliest tokens after each beam and their log-probabilities, both (sources, beams, choices)."""
     are_open, choices = beams.are_open, min(options.beam_size, network.shape.target_tokens)
-    chances = network.logits(features[are_open.flatten(), 0]).log_softmax(1)  # (open beams, target tokens)
+    rows = are_open.flatten().nonzero()[:, 0]
+    chances = network.logits(features[rounded_up(rows), 0])[: len(rows)].log_softmax(1)  # (open beams, target tokens)
     chances[:, :EOS] = -torch.inf  # PAD, UNK and SOS
     chances[must_end[:, None].expand_as(are_open)[are_open], EOS + 1 :] = -torch.inf
     tokens = torch.full((*are_open.shape, choices), PAD, device=chances.device)
