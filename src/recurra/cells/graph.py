@@ -6,6 +6,7 @@ inputs and weights, so `sigmoid(gates[:, :n])` and `sigmoid(gates)[:, :n]` are t
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ class Node:
     constant -                    its value
     vector   -                    (weight source, offset)
     product  the operand's nodes  (Matrix, first column)
-    sum      one wide node        -
+    reduce   one wide node        add or maximum
     spread   one node of width 1  -
     other    nodes of its width   - (a pointwise function; conditions are 0 or 1)
     """
@@ -118,8 +119,9 @@ class Graph:
         edges = sorted({at for row in rows for at, _ in columns_of(row)} | {width_of(rows[0])})
         return tuple(self._map_nodes(op, *(self.slice(row, *span)[0] for row in rows)) for span in pairwise(edges))
 
-    def sum(self, row: Row) -> Row:
-        return self._add_up([(node if node.width == 1 else self.node("sum", 1, (node,)),) for node in row])
+    def reduce(self, op: str, row: Row) -> Row:
+        parts = [(node if node.width == 1 else self.node("reduce", 1, (node,), op),) for node in row]
+        return self.fold(op, parts)
 
     def product(self, row: Row, matrix: Matrix, width: int) -> Row:
         """`row @ matrix`, with the input's share apart from the state's so that it can leave the recurrence."""
@@ -128,13 +130,10 @@ class Graph:
             for at, run in runs_of(row)
             if not all(node.equals(0) for node in run)
         ]
-        return self._add_up(terms or [self.constant(0, width)])
+        return self.fold("add", terms or [self.constant(0, width)])
 
-    def _add_up(self, terms: list[Row]) -> Row:
-        total = terms[0]
-        for term in terms[1:]:
-            total = self.map("add", total, term)
-        return total
+    def fold(self, op: str, rows: list[Row]) -> Row:
+        return reduce(partial(self.map, op), rows)
 
     def _map_nodes(self, op: str, *args: Node) -> Node:
         # Autograd pads the gradients of slices with zeros and adds them up; those additions vanish here.

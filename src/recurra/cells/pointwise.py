@@ -42,7 +42,9 @@ def _reciprocal(graph: Graph, a: Row) -> Row:
 
 def _power(graph: Graph, base: Row, exponent: Row) -> Row:
     if len(exponent) > 1 or exponent[0].op != "constant":
-        raise UnfusableError("pow with a tensor exponent")
+        if any(node.op != "constant" or node.detail <= 0 for node in base):
+            raise UnfusableError("a tensor as both base and exponent")
+        return graph.map("exp", graph.map("mul", graph.map("log", base), exponent))
     power = exponent[0].detail
     if power < 0:
         return _reciprocal(graph, _power(graph, base, _number(graph, -power, base)))

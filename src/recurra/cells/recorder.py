@@ -15,6 +15,7 @@ from recurra.cells.rewrites import REWRITES
 from recurra.cells.values import Values
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_ALONG_AN_AXIS = ("glu", "softmax", "norm", )
 _FILLS = {"zeros": 0, "empty": 0, "empty_strided": 0, "ones": 1, "full": None, "scalar_tensor": None}
 _UNTRACEABLE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _NAMES = {"_local_scalar_dense": "a branch on a tensor's value (item or bool)", "bernoulli": "dropout (bernoulli)"}
@@ -46,17 +47,17 @@ class Recorder(TorchDispatchMode):
         try:
             return self._record(func, name, args, kwargs)
         except UnfusableError as error:
-            # The outermost operation is the one that the user wrote.
-            cause = f" on {error}" if error.args and not error.__cause__ else ""
-            raise UnfusableError(_NAMES.get(name, f"`{name}`{cause}")) from error
+            # The outermost operation is the one that the user wrote; the innermost fault says what is wrong with it.
+            fault = error.__cause__ or error
+            raise UnfusableError(_NAMES.get(name, f"`{name}` with {fault}" if fault.args else f"`{name}`")) from fault
 
     def _record(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         values, inputs = self.values, _tensors((args, kwargs))
         in_place = func._schema.is_mutable
         if _UNTRACEABLE & set(func.tags) or "out" in kwargs:
             raise UnfusableError
-        if in_place and not (values.is_row(inputs[0]) or values.is_summed(inputs[0])):
-            raise UnfusableError("a weight or buffer, in place")
+        if in_place and not values.is_writable(inputs[0]):
+            raise UnfusableError("a weight or buffer as its target")
         result = func(*args, **kwargs)
         outputs = _tensors(result)
         if not outputs or not in_place and inputs and outputs[0].untyped_storage() is inputs[0].untyped_storage():
@@ -79,7 +80,7 @@ class Recorder(TorchDispatchMode):
 
     def _record_weight_operation(self, func: Any, args: Any, kwargs: Any, outputs: list[Tensor], late: bool) -> None:
         args, kwargs = tree_map_only(Tensor, self.values.window, (args, kwargs))
-        results = () if func._schema.is_mutable else tuple(map(self.values.add_source, outputs))
+        results = () if func._schema.is_mutable else tuple(map(self.values.add_computed_source, outputs))
         if late:
             self.values.summed_sources.update(results)
         (self.after_backward if late else self.before_scan).append(WeightOperation(func, args, kwargs, results))
@@ -99,7 +100,9 @@ class Recorder(TorchDispatchMode):
     def _record_rewritten(self, func: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
         functional = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None) if in_place else func
         rewrite = REWRITES.get(name) or decomposition_table.get(functional)
-        if rewrite is None:
+        # torch would spell out other work along an axis, such as a cumulative sum, a column at a time.
+        has_axis = any(argument.name.startswith("dim") for argument in func._schema.arguments)
+        if rewrite is None or has_axis and name not in REWRITES and not any(word in name for word in _ALONG_AN_AXIS):
             raise UnfusableError
         with self:
             # torch's wrappers only promote types, and import SymPy to do it.

@@ -6,9 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recurra.cells.program import UnfusableError
+
 
 def _addmm(bias: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
     return torch.add(left @ right * alpha, bias, alpha=beta)
+
+
+def _single_bmm(left: Tensor, right: Tensor) -> Tensor:
+    """What einsum makes of a plain matmul."""
+    if len(left) > 1:
+        raise UnfusableError("several matrices")
+    return (left[0] @ right[0])[None]
 
 
 def _mean(x: Tensor, dims: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Tensor:
@@ -47,5 +56,8 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "log_sigmoid_forward": _log_sigmoid,
     "log_sigmoid_backward": lambda grad, x, _: grad * torch.sigmoid(-x),
+    "softshrink_backward": lambda grad, x, limit: grad * (x.abs() > limit),
+    "mv": lambda matrix, vector: (matrix @ vector[:, None])[:, 0],
+    "bmm": _single_bmm,
     "lerp": lambda start, end, weight: start + weight * (end - start),
 }

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from recurra.cells.graph import width_of
-from recurra.cells.values import Values
+from recurra.cells.program import UnfusableError
+from recurra.cells.values import MAX_PIECES, Values
 
 # A rule takes the values, the call's real result and its arguments, and returns the result with a meaning attached.
 Rule = Callable[..., Tensor]
@@ -25,22 +26,26 @@ def _matmul(values: Values, result: Tensor, left: Tensor, right: Tensor) -> Tens
     return result
 
 
-def _sum(
-    values: Values, result: Tensor, tensor: Tensor, dims: Sequence[int] | None = None, *_: Any, **__: Any
+def _reduce(
+    op: str, values: Values, result: Tensor, tensor: Tensor, dims: Sequence[int] | None = None, *_: Any, **__: Any
 ) -> Tensor:
     graph, summed = values.graph, {dim % tensor.dim() for dim in dims or range(tensor.dim())}
     inner = sorted(summed - {0})
     kept = [dim for dim in range(1, tensor.dim()) if dim not in summed]
     size = math.prod(tensor.shape[dim] for dim in inner)
-    if kept and inner and inner[-1] < kept[0]:  # whole blocks add up, as gates stacked on axis 1 do
+    if kept and inner and inner[-1] < kept[0] and size <= MAX_PIECES:  # whole blocks add up, as gates stacked on axis 1 do
         row = values.read(tensor)
         block = width_of(row) // size
         parts = [graph.slice(row, at, at + block) for at in range(0, width_of(row), block)]
-        row = reduce(lambda total, part: graph.map("add", total, part), parts)
+        row = graph.fold(op, parts)
     else:
         row = values.read(tensor.permute(0, *kept, *inner))
         if size > 1:
-            row = tuple(graph.sum(graph.slice(row, at, at + size))[0] for at in range(0, width_of(row), size))
+            if width_of(row) > size * MAX_PIECES:
+                raise UnfusableError("too many groups")
+            row = tuple(graph.reduce(op, graph.slice(row, at, at + size))[0] for at in range(0, width_of(row), size))
+    if 0 in summed and op != "add":
+        raise UnfusableError("a maximum over the batch")
     if 0 in summed:
         values.add_batch_sum(result, graph.constant(1, 1), row)
     else:
@@ -70,7 +75,8 @@ def _padded_with_zeros(view: Any) -> Rule:
 
 RULES: dict[str, Rule] = {
     "mm": _matmul,
-    "sum": _sum,
+    "sum": partial(_reduce, "add"),
+    "amax": partial(_reduce, "maximum"),
     "cat": _cat,
     "stack": _stack,
     "slice_backward": _padded_with_zeros(torch.ops.aten.slice),

@@ -46,11 +46,15 @@ class Values:
         self.summed_sources: set[int] = set()  # the batch sums, and what is computed from them
         self._rows: dict[int, Row] = {}
         self._sources: dict[int, int] = {}
+        self._writable: set[int] = set()  # computed sources that no row has read yet
         self._fills: dict[int, float] = {}
         self._alive: list[Tensor] = []  # a freed storage's address could be handed out again
 
     def is_row(self, tensor: Tensor) -> bool:
         return _key(tensor) in self._rows
+
+    def is_writable(self, tensor: Tensor) -> bool:
+        return self.is_row(tensor) or _key(tensor) in self._writable
 
     def is_summed(self, tensor: Tensor) -> bool:
         return self._sources.get(_key(tensor)) in self.summed_sources
@@ -64,6 +68,10 @@ class Values:
         self.constants.append(constant)
         return len(self.constants) - 1
 
+    def add_computed_source(self, tensor: Tensor) -> int:
+        self._writable.add(_key(tensor))
+        return self.add_source(tensor)
+
     def add_fill(self, tensor: Tensor, value: float) -> None:
         self._alive.append(tensor.fill_(value))
         self._fills[_key(tensor)] = value
@@ -71,7 +79,7 @@ class Values:
     def add_batch_sum(self, tensor: Tensor, left: Row, right: Row) -> None:
         if not any(node.is_gradient for node in left + right):
             raise UnfusableError("a sum over the batch")
-        source = self.add_source(tensor)
+        source = self.add_computed_source(tensor)
         self.summed_sources.add(source)
         self.batch_sums.append(BatchSum(source, tuple(tensor.shape), left, right))
 
@@ -140,4 +148,5 @@ class Values:
             raise UnfusableError("a product that mixes the batch's rows")
         if tensor.dtype != float32:
             raise UnfusableError(f"a {tensor.dtype} weight")
+        self._writable.discard(_key(tensor))
         return self.window(tensor)

@@ -35,7 +35,7 @@ def _nodes_to_save(program: StepProgram) -> list[Node]:
     saved: list[Node] = []
     known: set[Node] = set()
     for node in ancestors(read):
-        is_costly = node.op in ("product", "sum") or node.op == "input" and node.is_recurrent
+        is_costly = node.op in ("product", "reduce") or node.op == "input" and node.is_recurrent
         if not is_costly and known.issuperset(node.args):
             known.add(node)
         elif node in read and (node in candidates or is_costly):

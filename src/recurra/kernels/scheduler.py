@@ -44,9 +44,9 @@ class Scheduler:
             if node.op == "product":
                 time = time if node in urgent else max(time, (Phase.AFTER, 0))
                 products[time, node.args].append(node)
-            elif node.op == "sum":
+            elif node.op == "reduce":
                 self._stores[time].append((node, self.allocate(Arena.BLOCK, 1)))
-            self._times[node] = (time[0], time[1] + (node.op in ("product", "sum")))
+            self._times[node] = (time[0], time[1] + (node.op in ("product", "reduce")))
         operand_arena = Arena.BLOCK if len(urgent - given) < len(nodes) else Arena.STEP
         for (time, operand), group in products.items():
             self._add_matmul(time, operand, group, operand_arena if time[0] == Phase.STEP else Arena.BLOCK)
@@ -77,7 +77,7 @@ class Scheduler:
                 stores, unsaved = stores + list(unsaved.items()), {}
             sweeps: dict[int, Sweep] = {}
             for node, place in stores:
-                width = node.args[0].width if node.op == "sum" and not self._places[node] else node.width
+                width = node.args[0].width if node.op == "reduce" and not self._places[node] else node.width
                 sweeps.setdefault(width, Sweep(width)).stores.append((node, place))
             for sweep in sweeps.values():
                 self._connect(sweep, time[0], unsaved)

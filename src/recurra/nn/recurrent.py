@@ -53,7 +53,7 @@ class Recurrent(ScanLayer):
         return self.cells[0]
 
     def forward(
-        self, input: Input, state: Any = None, *, lengths: Lengths = None, resets: Input | None = None
+        self, input: Input, state: Any = None, lengths: Lengths = None, resets: Input | None = None
     ) -> tuple[Any, Any]:
         return self._run(input, state, lengths, resets)
 

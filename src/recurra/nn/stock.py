@@ -50,7 +50,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
                         self.register_parameter(name + suffix, Parameter(weight.new_ones(size)))
 
     def forward(
-        self, input: Input, hx: Any = None, *, lengths: Lengths = None, resets: Input | None = None
+        self, input: Input, hx: Any = None, lengths: Lengths = None, resets: Input | None = None
     ) -> tuple[Any, Any]:
         """As in torch.nn. `lengths` (batch,) marks padding; `resets` (the input's leading axes) marks new sequences."""
         if isinstance(input, Tensor):

@@ -1,6 +1,8 @@
 """Prints a cell's pointwise stages as vector loops."""
 
+import math
 from collections.abc import Sequence
+from functools import reduce
 
 from llvmlite import ir
 
@@ -9,6 +11,8 @@ from recurra.kernels.cpu.functions import FUNCTIONS
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.vector import INT, POINTER, Code, Vector
 from recurra.kernels.stages import Place, Sweep
+
+_NEUTRAL = {"add": 0, "maximum": -math.inf}
 
 
 def describe(sweeps: Sequence[Sweep], strides: Sequence[int]) -> str:
@@ -42,8 +46,8 @@ class _Printer:
     def __init__(self, code: Code, sweep: Sweep, strides: Sequence[int], target: Target) -> None:
         self.code, self.sweep, self.strides, self.lanes = code, sweep, strides, target.lanes
         nodes = _nodes(sweep)
-        self.sums = [node for node in nodes if node.op == "sum" and node not in sweep.loads]
-        self.narrow = [node for node in nodes if node.width == 1 and node not in self.sums]
+        self.reductions = [node for node in nodes if node.op == "reduce" and node not in sweep.loads]
+        self.narrow = [node for node in nodes if node.width == 1 and node not in self.reductions]
         self.wide = [node for node in nodes if node.width > 1]
         self.values: dict[Node, Vector] = {}
         self.sources = {
@@ -59,15 +63,15 @@ class _Printer:
         with code.loop(code.args[4]) as row:
             self.rows = [code.at(arena, row, stride) for arena, stride in zip(code.args, self.strides, strict=False)]
             self._compute(self.narrow, 0, 1)
-            self.totals = {node: code.variable(code.constant(0, self.lanes)) for node in self.sums}
+            self.totals = {node: code.variable(code.constant(_NEUTRAL[node.detail], self.lanes)) for node in self.reductions}
             if self.wide:
                 with code.loop(width // chunk) as index:
                     self._print_columns(code.mul(index, INT(chunk)), chunk, chunk)
                 if rest := width % chunk:
                     self._print_columns(width - rest, chunk if rest > self.lanes else self.lanes, rest)
             for node, (total, _) in self.totals.items():
-                self.values[node] = total().total()
-            self._store(self.narrow + self.sums, 0)
+                self.values[node] = total().folded(FUNCTIONS[node.detail])
+            self._store(self.narrow + self.reductions, 0)
 
     def _print_columns(self, column: ir.Value | int, lanes: int, count: int) -> None:
         mask = self.code.first_lanes(count, lanes) if count < lanes else None
@@ -75,9 +79,9 @@ class _Printer:
         self._store(self.wide, column, mask)
         for node, (total, set_total) in self.totals.items():
             terms = self.values[node.args[0]]
-            terms = terms if mask is None else terms.like(0).replaced(mask, terms)
+            terms = terms if mask is None else terms.like(_NEUTRAL[node.detail]).replaced(mask, terms)
             parts = [terms.shuffled(range(at, at + self.lanes)) for at in range(0, lanes, self.lanes)]
-            set_total(total() + sum(parts[1:], parts[0]))
+            set_total(FUNCTIONS[node.detail](total(), reduce(FUNCTIONS[node.detail], parts)))
 
     def _address(self, place: Place, column: ir.Value | int) -> ir.Value:
         return self.code.at(self.code.at(self.rows[place.arena], place.column), column)

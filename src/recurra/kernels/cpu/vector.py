@@ -61,9 +61,9 @@ class Vector:
     def spread(self, lanes: int) -> "Vector":
         return self.shuffled([0] * lanes)
 
-    def total(self) -> "Vector":
+    def folded(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> "Vector":
         half = self.lanes // 2
-        return (self.shuffled(range(half)) + self.shuffled(range(half, self.lanes))).total() if half else self
+        return combine(self.shuffled(range(half)), self.shuffled(range(half, self.lanes))).folded(combine) if half else self
 
 
 class Code(ir.IRBuilder):
