@@ -71,10 +71,9 @@ def execute(call: Any, cursor: Any, todo: Any, part: int, parts: int) -> None:
         lanes = kernels.lanes
         low, high = portion(todo.width // lanes, part, parts)
         weights = (call.scratch + (todo.offset + low * todo.stride) * FLOAT_BYTES, todo.stride, lanes)
-        out = other + low * lanes * FLOAT_BYTES
-        matmul(
-            kernels, (table, stride, 1), weights, out, other_stride, cursor.rows, todo.depth, (high - low) * lanes, 0
-        )
+        sizes = (cursor.rows, todo.depth, (high - low) * lanes)
+        result = (other + low * lanes * FLOAT_BYTES, other_stride, 0)
+        matmul(kernels, sizes, (table, stride, 1), weights, result, (cursor.start + call.parity) & 1)
     elif todo.op == OUTER:
         low, high = portion(todo.depth, part, parts)
         out = (
@@ -88,9 +87,8 @@ def execute(call: Any, cursor: Any, todo: Any, part: int, parts: int) -> None:
             top, bottom = portion(cursor.rows, band, bands)
             left = (table + (top * stride + low) * FLOAT_BYTES, 1, stride)
             right = (other + top * other_stride * FLOAT_BYTES, kernels.lanes, other_stride)
-            matmul(
-                kernels, left, right, out, todo.stride, high - low, bottom - top, todo.width, cursor.has_summed + band
-            )
+            result = (out, todo.stride, cursor.has_summed + band)
+            matmul(kernels, (high - low, bottom - top, todo.width), left, right, result, 0)
     else:
         low, high = portion(cursor.rows, part, parts)
         if todo.op == SWEEP:

@@ -11,19 +11,31 @@ from recurra.kernels.cpu.team import portion
 
 KernelsType, kernels_at = record_table(records.Kernels)
 PackingType, packing_at = record_table(records.Packing)
-Strided = types.UniTuple(word, 3)
+Triple = types.UniTuple(word, 3)
 
 _OPERAND_FLOATS = 48 * 1024  # of the left operand at a time, to stay in the second-level cache
 _PACKING_DEPTH = 32
 
 
-@compiled(types.void, KernelsType, Strided, Strided, word, word, word, word, word, word)
-def matmul(
-    kernels: Any, left: Any, right: Any, out: int, out_row: int, rows: int, depth: int, width: int, adds: int
-) -> None:
-    """out (rows, width) (+)= left (address, row stride, depth stride) @ right (address, panel stride, depth stride)."""
-    a, a_row, a_depth = left
-    b, b_panel, b_depth = right
+@compiled(word, word, word)
+def _next_piece(left: int, most: int) -> int:
+    """The last pieces share what is left, so that none is too thin to keep the FMA units busy."""
+    if left <= most:
+        return left
+    if left <= 2 * most:
+        return (left + 1) >> 1
+    return (left + 2) // 3 if left <= 3 * most else most
+
+
+@compiled(types.void, KernelsType, Triple, Triple, Triple, Triple, word)
+def matmul(kernels: Any, sizes: Any, left: Any, right: Any, result: Any, from_last: int) -> None:
+    """`sizes` is (rows, depth, width). `left` is (address, row stride, depth stride), `right` (address, panel stride,
+    depth stride) and `result` (address, row stride, whether to add to it).
+
+    Taking the panels `from_last` at every other step begins with those that are still in the cache.
+    """
+    rows, depth, width = sizes
+    (a, a_row, a_depth), (b, b_panel, b_depth), (c, c_row, adds) = left, right, result
     lanes, tile_rows, tiles = kernels.lanes, kernels.tile_rows, words_at(kernels.tiles)
     panels = (width + lanes - 1) // lanes
     widest = words_at(kernels.tile_vectors)[min(rows, tile_rows)]
@@ -31,36 +43,27 @@ def matmul(
     top = 0
     while top < rows:
         bottom = rows if 2 * (rows - top) < 3 * band_rows else top + band_rows
-        panel = 0
-        while panel < panels:
-            # The last two tiles share what is left, so that neither is too thin to keep the FMA units busy.
-            vectors = panels - panel
-            vectors = widest if vectors >= 2 * widest else vectors if vectors <= widest else (vectors + 1) >> 1
+        done = 0
+        while done < panels:
+            vectors = _next_piece(panels - done, widest)
+            panel = panels - done - vectors if from_last else done
             last_lanes = min(width - (panel + vectors - 1) * lanes, lanes)
             weights = b + panel * b_panel * FLOAT_BYTES
-            row, ahead = top, vectors
+            row, fetched = top, 0
             while row < bottom:
-                height = bottom - row
-                height = (
-                    tile_rows
-                    if height > 3 * tile_rows
-                    else height
-                    if height <= tile_rows
-                    else (height + 1) >> 1
-                    if height <= 2 * tile_rows
-                    else (height + 2) // 3
-                )
+                height = _next_piece(bottom - row, tile_rows)
+                # Each tile prefetches one of the panels that come next.
+                ahead = 0 if fetched >= widest else -1 - fetched if from_last else vectors + fetched
                 arguments = (
                     a + row * a_row * FLOAT_BYTES, a_row, a_depth,
                     weights, b_panel, b_depth,
-                    out + (row * out_row + panel * lanes) * FLOAT_BYTES, out_row,
+                    c + (row * c_row + panel * lanes) * FLOAT_BYTES, c_row,
                     depth, last_lanes, adds,
-                    weights + (ahead if ahead < vectors + widest else 0) * b_panel * FLOAT_BYTES,
+                    weights + ahead * b_panel * FLOAT_BYTES,
                 )  # fmt: skip
                 call_kernel(tiles[height * TILE_TABLE_STRIDE + vectors], arguments)
-                row += height
-                ahead += 1  # each tile fetches one of the next panels
-            panel += vectors
+                row, fetched = row + height, fetched + 1
+            done += vectors
         top = bottom
 
 

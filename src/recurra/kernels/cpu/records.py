@@ -98,6 +98,7 @@ class Call(NamedTuple):
     group_rows: int
     block_rows: int
     share_size: int
+    parity: int  # flipped by a caller that scans one step at a time
     arrivals: int
 
 

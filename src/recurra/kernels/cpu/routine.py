@@ -134,13 +134,13 @@ class Routine:
             batch.size,
             batch.steps,
         ]
-        words += (*batch.addresses, *split, 0, *ports)
+        words += (*batch.addresses, *split, 0, 0, *ports)
         words += [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
         return array("q", words) + _MEMBER * split.threads
 
-    def _split(self, batch: int, rows: int, threads: int, is_packed: bool = False) -> tuple[Split, int]:
+    def _split(self, batch: int, rows: int, threads: int) -> tuple[Split, int]:
         """How to divide a call, and the floats of scratch that it needs."""
-        split = choose_split(self._work, self.program, batch, rows, threads, is_packed)
+        split = choose_split(self._work, self.program, batch, rows, threads)
         shares = 1 if split.together else split.threads
         return split, self.program.packed_size + shares * split.share_size
 

@@ -43,6 +43,12 @@ class CpuScan:
         self.program = program
         self.output_width = sum(node.width for node in program.output)
         self._sum_sources = [total.source for total in program.batch_sums]
+        # A sum that is a whole gradient, as a bias's is, gets that shape from the start and so needs no view.
+        whole = {grad.source: grad.shape for grad in program.weight_grads if grad is not None and len(grad.shape) == 1}
+        self._sum_shapes = [
+            whole[total.source] if whole.get(total.source) == (math.prod(total.shape),) else total.shape
+            for total in program.batch_sums
+        ]
         forward, backward = schedule(program, target.lanes)
         sources = len(program.weight_grads) + len(program.constants)
         work = measure(forward)
@@ -102,7 +108,7 @@ class CpuScan:
             *_sequence_port(input_grad, batch, adds=direction > 0),
             *_state_ports(state_grads, direction),
         ]
-        sums = [memory.empty(*total.shape) for total in program.batch_sums]
+        sums = [memory.empty(*shape) for shape in self._sum_shapes]
         self._backward_routine.run(batch, direction, tape, ports, sources + sums)
         for source, total in zip(self._sum_sources, sums, strict=True):
             sources[source] = total

@@ -10,7 +10,7 @@ from recurra.kernels.cpu.records import Call
 from recurra.kernels.cpu.routine import address_of
 from recurra.kernels.cpu.scan import CpuScan
 
-_NEEDS_PACKING = Call._fields.index("needs_packing")
+_NEEDS_PACKING, _PARITY = map(Call._fields.index, ("needs_packing", "parity"))
 
 
 class Stepper:
@@ -21,7 +21,7 @@ class Stepper:
     ) -> None:
         batch, routine = Batch(x), scan.forward_routine
         batch.index(x)
-        split, scratch_size = routine.split(batch.size, batch.rows, batch.threads, is_packed=True)
+        split, scratch_size = routine.split(batch.size, batch.rows, batch.threads)
         scratch, sources = memory.empty(scratch_size), scan.program.sources(weights)
         self._kept = (scan, scratch, sources, x, output, state)  # the record holds only their addresses
         ports = scan.forward_ports(batch, 0, x, output, (*state, *state))
@@ -32,4 +32,5 @@ class Stepper:
 
     def step(self) -> None:
         self._launch(self._address, self._threads)
+        self._fresh[_PARITY] ^= 1
         self._record[:] = self._fresh

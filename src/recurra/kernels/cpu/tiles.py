@@ -36,7 +36,8 @@ def _print_tile(module: ir.Module, lanes: int, rows: int, vectors: int) -> None:
     a, a_row, a_depth, b, b_vector, b_depth, c, c_row, depth, last_lanes, adds, ahead = code.args
     sums = {(r, v): code.variable(code.constant(0, lanes)) for r in range(rows) for v in range(vectors)}
     with code.loop(depth) as k:
-        code.prefetch(code.at(ahead, k, b_depth))
+        if rows > 2:  # a thinner tile is already waiting on the cache
+            code.prefetch(code.at(ahead, k, b_depth))
         weights = [code.read(code.at(code.at(b, k, b_depth), v, b_vector), lanes) for v in range(vectors)]
         for r in range(rows):
             value = code.read(code.at(code.at(a, k, a_depth), r, a_row), 1).spread(lanes)
