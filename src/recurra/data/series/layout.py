@@ -31,6 +31,11 @@ class Layout:
     time_spelling: str = ""
     decimal: str | None = None
 
+    def describe_time(self) -> str:
+        if not self.time:
+            return "Time is the order of the rows."
+        return f"Time is {', '.join(self.time)}, running {self.calendar.describe()}."
+
     def to_state(self) -> dict[str, Any]:
         return {**asdict(self), "calendar": self.calendar.to_state()}
 

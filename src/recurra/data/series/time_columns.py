@@ -42,39 +42,49 @@ def find_time(frame: pd.DataFrame, taken: Collection[str], covariates: Collectio
     sample = sample.apply(lambda column: column.map(cell_text) if column.dtype == object else column)  # lists too
     names = [name for name in frame.columns if name not in taken]
     parts = {part: name for name in reversed(names) if (part := part_of_date(name))}
-    dated = [name for name in names if _holds_dates(sample[name])]
-    if dated:
-        date = max(dated, key=lambda name: (sample[name].nunique(), bool(_TIME_NAME.fullmatch(name))))
-        clocks = [name for name in names if name != date and _share(sample[name], _CLOCK) > 0.8]
-        clocks = clocks[:1] or [parts[part] for part in ("hour", "minute") if part in parts and "hour" in parts]
-        clocks = clocks or [name for name in names if name.lower() == "time" and _share(sample[name], r"\d{1,4}") > 0.8]
-        clocks = [name for name in clocks if frame[name].nunique() > 1]
-        if clocks and _needs_clock(frame, date, clocks):
-            return (date, *clocks)
-        if sample[date].nunique() > 1 or frame[date].nunique() > 1 or _TIME_NAME.fullmatch(date):
-            return (date,)
-    if "year" in parts and parts.keys() & {"quarter", "month", "week", "day"}:
-        finer = next(
-            chain
-            for chain in (["month", "day"], ["month"], ["week"], ["quarter"], ["day"])
-            if parts.keys() >= set(chain)
-        )
-        clock = [part for part in ("hour", "minute", "second") if part in parts and "day" in finer]
-        return tuple(parts[part] for part in ("year", *finer, *clock))
+    free = [name for name in names if name not in covariates]
+    return _date_and_clock(frame, sample[names], parts) or _year_and_parts(parts) or _counter(frame, free)
+
+
+def _date_and_clock(frame: pd.DataFrame, sample: pd.DataFrame, parts: dict[str, str]) -> tuple[str, ...]:
+    dated = [name for name in sample.columns if _holds_dates(sample[name])]
+    if not dated:
+        return ()
+    date = max(dated, key=lambda name: (sample[name].nunique(), bool(_TIME_NAME.fullmatch(name))))
+    others = sample.columns.drop(date)
+    clocks = (
+        [name for name in others if _share(sample[name], _CLOCK) > 0.8][:1]
+        or [parts[part] for part in ("hour", "minute") if part in parts and "hour" in parts]
+        or [name for name in others if name.lower() == "time" and _share(sample[name], r"\d{1,4}") > 0.8]
+    )
+    if clocks and _needs_clock(frame, date, clocks):
+        return (date, *clocks)
+    varies = sample[date].nunique() > 1 or frame[date].nunique() > 1  # the date of an export does not
+    return (date,) if varies or _TIME_NAME.fullmatch(date) else ()
+
+
+def _year_and_parts(parts: dict[str, str]) -> tuple[str, ...]:
+    for finer in (["month", "day"], ["month"], ["week"], ["quarter"], ["day"]):
+        if parts.keys() >= {"year", *finer}:
+            clock = [part for part in ("hour", "minute", "second") if part in parts and "day" in finer]
+            return tuple(parts[part] for part in ("year", *finer, *clock))
+    return ()
+
+
+def _counter(frame: pd.DataFrame, names: list[str]) -> tuple[str, ...]:
+    """A column named like time, or a unit of time that counts up rather than going round as an hour of the day does."""
     named = [name for name in names if _TIME_NAME.fullmatch(name) and name != "T"]  # T is a temperature
-    counters = [
-        name for name in parts.values() if name not in covariates and frame[name].nunique() > min(60, len(frame) / 2)
-    ]
-    years = [parts["year"]] if "year" in parts and sample[parts["year"]].nunique() > 1 else []
-    return tuple([name for name in [*named, *counters, *years] if name not in covariates][:1])
+    sizes = {name: frame[name].nunique() for name in names if part_of_date(name)}
+    counting = [name for name, size in sizes.items() if size > min(60, len(frame) / 2)]
+    years = [name for name, size in sizes.items() if part_of_date(name) == "year" and size > 1]
+    return tuple([*named, *counting, *years][:1])
 
 
 def _needs_clock(frame: pd.DataFrame, date: str, clocks: list[str]) -> bool:
     """Whether the date lacks a time of day, and several occur on one date."""
-    head = frame.iloc[:100_000]
-    if len(head.drop_duplicates([date, *clocks])) == head[date].nunique():
-        return False
-    return not as_text(head[date].iloc[:200]).str.contains(r"(?:[1-9]\d|\d[1-9]|\b[1-9]):\d\d").any()
+    head = frame[[date, *clocks]].iloc[:100_000].drop_duplicates()
+    dates = head[date].drop_duplicates()
+    return len(head) > len(dates) and not as_text(dates[:200]).str.contains(r"(?:[1-9]\d|\d[1-9]|\b[1-9]):\d\d").any()
 
 
 def _share(sample: pd.Series, pattern: str) -> float:

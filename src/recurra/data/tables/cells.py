@@ -33,7 +33,7 @@ def cast(text: Any, kind: pa.DataType) -> np.ndarray:
 
 def cell_text(value: object) -> str:
     """A typed cell as a CSV file would hold it."""
-    if pd.isna(value) is True:  # type: ignore[call-overload]
+    if pd.isna(value) is True:
         return ""
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 

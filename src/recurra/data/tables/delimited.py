@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from itertools import pairwise
 
 import pandas as pd
@@ -147,28 +146,24 @@ def _split(lines: list[str], separator: str, quoting: int) -> tuple[list[Row], l
 
 def _find_separator(lines: list[str]) -> str:
     """The separator under which most neighbouring rows have the same number of cells."""
+    scores = {separator: _steadiness(lines, separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] >= 0 else _NO_SEPARATOR
 
-    def steadiness(separator: str) -> float:
-        quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-        rows = [row for row in _split(lines, separator, quoting)[0] if "".join(row).strip()]
-        widths = [len(row) for row in rows]
-        if not widths or max(widths) == 1:
-            return 0.0
-        usual = most_common([width for width in widths if width > 1])
-        if (
-            widths[0] == 1
-            and separator == ","
-            and all(map(is_value, rows[widths.index(usual)]))
-            and widths.index(usual) < 3
-        ):
-            return 0.0  # one column of numbers with commas in them
-        steady = sum(above == below == usual for above, below in pairwise(widths)) / len(widths)
-        return (
-            steady + 1e-9
-            if widths[0] > 1 or steady > 0.6 or steady * len(widths) >= widths.count(usual) - 1 > 1
-            else 0.0
-        )
 
-    scores: Callable[[str], float] = {separator: steadiness(separator) for separator in _SEPARATORS}.__getitem__
-    best = max(_SEPARATORS, key=scores)
-    return best if scores(best) else _NO_SEPARATOR
+def _steadiness(lines: list[str], separator: str) -> float:
+    """The share of rows as wide as both the row above and most others; -1 if the separator is just text."""
+    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    rows = [row for row in _split(lines, separator, quoting)[0] if "".join(row).strip()]
+    widths = [len(row) for row in rows]
+    if max(widths, default=1) == 1:
+        return -1
+    usual = most_common([width for width in widths if width > 1])
+    steady = sum(above == below == usual for above, below in pairwise(widths))
+    if widths[0] == 1:  # a title above the table, or the name of its only column
+        first = widths.index(usual)
+        commas_in_numbers = separator == "," and first < 3 and all(map(is_value, rows[first]))
+        is_table = steady > 0.6 * len(rows) or steady == widths.count(usual) - 1 > 1
+        if commas_in_numbers or not is_table:
+            return -1
+    return steady / len(rows)

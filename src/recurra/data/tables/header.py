@@ -23,16 +23,15 @@ def most_common(counts: Collection[int]) -> int:
 
 
 def first_full_row(rows: Sequence[Row]) -> int:
-    """The first row that is no title: it has as many cells as most rows fill, but for an unnamed index."""
+    """The first row with too many cells to be a title."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = most_common([count for count in filled if count])
-    return next(
-        index
-        for index, (row, count) in enumerate(zip(rows, filled, strict=True))
-        if count >= usual
-        or (count and count >= usual - 1 and len(row) >= usual and not row[0].strip())
-        or count > max(usual / 2, 2)
-    )
+
+    def is_full(row: Row, count: int) -> bool:
+        unnamed_index = count > 0 and len(row) >= usual and not row[0].strip()
+        return count + unnamed_index >= usual or count > max(usual / 2, 2)
+
+    return list(map(is_full, rows, filled)).index(True)
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[int, int]:
@@ -46,6 +45,7 @@ def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[in
     wanted = {tidy(name).casefold() for name in expected}
 
     def likeness(index: int) -> tuple[int, int, int]:
+        """How like a header a row is: by expected names, then by words that are no units, then by lying lower."""
         cells = {tidy(cell).casefold() for cell in rows[index]} - {""}
         names = [cell for cell in cells if not is_value(cell) and cell[0] not in "([#"]
         return len(cells & wanted), len(names) - (len(cells) - len(names)), index
@@ -53,7 +53,8 @@ def find_header(rows: Sequence[Row], expected: Collection[str] = ()) -> tuple[in
     full = first_full_row(rows)
     if all(map(is_value, rows[full])) and likeness(full)[0] == 0:
         return full, full
-    if body <= full or values.count(0) - sum(not "".join(row).strip() for row in rows) > len(rows) / 2:
+    rows_of_words = sum(count == 0 and any(row) for count, row in zip(values, rows, strict=True))
+    if body <= full or rows_of_words > len(rows) / 2:
         return full, full + 1
     header = max(range(full, body), key=likeness)
     start = next(index for index in range(header + 1, len(rows)) if values[index])
