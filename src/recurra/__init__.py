@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so `recurra --help` loads no torch and `recurra.nn` no pandas.
 _HOMES = {
+    "Forecaster": "recurra.tasks.forecast.forecaster",
     "accelerate": "recurra.nn",
     "load": "recurra.tasks.base",
     "read_labelled": "recurra.data.text.readers",

@@ -1,0 +1,59 @@
+"""Which rows of a table train, which a saved model keeps, and which are new to it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recurra.data.series import Panel, read_panel
+from recurra.data.tables import read_table
+from recurra.errors import InputError
+from recurra.tasks.forecast.options import ForecastOptions
+from recurra.tasks.forecast.settings import Settings
+from recurra.tasks.forecast.spans import Span, Split, last_seen
+
+_FEWEST_ROWS = 10
+
+
+def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tuple[Panel, Panel, Split]:
+    """The table's own panel, that panel continued by the `valid` table, and the split of the latter."""
+    own = read_panel(table, options, options.horizon)
+    needed, longest = max(_FEWEST_ROWS, options.horizon + 2), int(own.lengths.max())
+    if longest < needed:
+        raise InputError(
+            f"The table is too short: {'its longest series' if len(own.names) > 1 else 'it'} has {longest:,} rows,"
+            f" and a horizon of {options.horizon:,} needs at least {needed:,}."
+        )
+    if valid is None:
+        return own, own, Split.by_time(own)
+    both = pd.concat([read_table(part, options) for part in (table, valid)], ignore_index=True)
+    panel = read_panel(both, options, options.horizon, layout=own.layout)
+    split = Split.at(panel, _rows_shared(panel, own))
+    if not split.valid.lengths.any():
+        raise InputError("The validation table has no rows after the training table's, and no series of its own.")
+    return own, replace(panel, notes=own.notes), split
+
+
+def recent_rows(panel: Panel, settings: Settings) -> Panel:
+    """All that a forecast from the panel's end depends on."""
+    recent = panel.tail(max(settings.lookback, settings.naive_season) + 1)
+    # A forecast does not read the first row, so it can carry the last value of a target that has long been missing.
+    seen = last_seen(panel)[Span.history(panel).stop - 1]
+    series, target = np.nonzero((seen >= 0) & (last_seen(recent)[Span.history(recent).stop - 1] < 0))
+    recent.target[recent.offsets[series], target] = panel.target[seen[series, target], target]
+    return recent
+
+
+def after_training(panel: Panel, trained: Panel, settings: Settings) -> np.ndarray:
+    """Each series' first row that the model has not trained on and that has some history before it."""
+    warm_up = np.minimum(settings.lookback, (panel.lengths - panel.horizon + 1) // 2)
+    shared = _rows_shared(panel, trained)
+    return panel.offsets[:-1] + np.where(shared > 0, shared, warm_up)
+
+
+def _rows_shared(panel: Panel, earlier: Panel) -> np.ndarray:
+    """How many rows of each series lie at or before its end in the `earlier` panel."""
+    match = earlier.names.get_indexer(panel.names)
+    ends = (earlier.first_steps + earlier.lengths)[match]
+    return np.where(match < 0, 0, (ends - panel.first_steps).clip(0, panel.lengths))
