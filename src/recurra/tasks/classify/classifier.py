@@ -121,7 +121,7 @@ class TextClassifier(ClassifierOptions, WordTask):
         for plan, network in zip(plans, voters.networks, strict=True):
             if self.history_.interrupted:  # an untrained network gets little weight in the blend
                 break
-            objective = objective_for(network, voters, examples, texts, plan.batch_size)
+            objective = objective_for(network, voters, examples, texts, plan)
             share, on_check = (0.9, track_pairs) if network is voters.networks[-1] else (0.3, None)
             self._train(network, objective, plan.optimization, plan.budget, time_share=share, on_check=on_check)
 

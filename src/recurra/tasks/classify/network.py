@@ -25,6 +25,7 @@ class Shape:
     outputs: int
     dropout: float
     word_dropout: float
+    evidence_dropout: float = 0.0  # the share of training texts read without their evidence
 
 
 class ClassifierNetwork(nn.Module):
@@ -48,6 +49,8 @@ class ClassifierNetwork(nn.Module):
         ids = ids.masked_fill(ids >= self.shape.vocabulary_size, UNK)  # a network may embed the commonest words only
         inputs = drop_channels(self.embedding(ids), self.shape.dropout, self.training)
         if evidence is not None:
+            if self.training and self.shape.evidence_dropout:
+                evidence = evidence * (torch.rand(len(ids), 1, 1, device=ids.device) >= self.shape.evidence_dropout)
             inputs = torch.cat([inputs, evidence], dim=2)
         states, _ = self.encoder(inputs, lengths=lengths)
         return self.output(nn.functional.dropout(self.pooling(states, lengths), self.shape.dropout, self.training))

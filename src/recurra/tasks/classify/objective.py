@@ -10,18 +10,19 @@ from torch.nn import functional
 from recurra.data.text.ragged import training_batches
 from recurra.tasks.classify.examples import Examples
 from recurra.tasks.classify.network import ClassifierNetwork
+from recurra.tasks.classify.recipe import NetworkPlan
 from recurra.tasks.classify.voters import Encoded, Voters
 from recurra.training import Objective
 
 
 def objective_for(
-    network: ClassifierNetwork, voters: Voters, examples: Examples, texts: Encoded, batch_size: int
+    network: ClassifierNetwork, voters: Voters, examples: Examples, texts: Encoded, plan: NetworkPlan
 ) -> Objective:
     device = network.output.weight.device
     targets, weights = (torch.from_numpy(array).to(device) for array in (examples.targets, examples.weights))
 
     def batches(rng: np.random.Generator) -> Iterator[np.ndarray]:
-        for batch in training_batches(texts.ids.lengths[examples.train], batch_size, rng):
+        for batch in training_batches(texts.ids.lengths[examples.train], plan.batch_size, rng):
             yield examples.train[batch]
 
     def log_loss(logits: Tensor, rows: np.ndarray) -> Tensor:
@@ -36,4 +37,5 @@ def objective_for(
         logits = torch.from_numpy(voters.network_logits(network, texts, examples.held))
         return float(log_loss(logits.to(device), examples.held))
 
-    return Objective(batches, loss, validate if len(examples.held) else None)
+    rate_scales = {"embedding.": plan.embedding_rate}
+    return Objective(batches, loss, validate if len(examples.held) else None, rate_scales=rate_scales)
