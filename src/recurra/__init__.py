@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Forecaster": "recurra.tasks.forecast.forecaster",
     "accelerate": "recurra.nn",
+    "LanguageModel": "recurra.tasks.lm.model",
     "load": "recurra.tasks.base",
     "read_labelled": "recurra.data.text.readers",
     "read_tagged": "recurra.data.text.readers",

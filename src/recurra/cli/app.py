@@ -15,6 +15,7 @@ from recurra.data.options import SeriesOptions
 from recurra.errors import InputError
 from recurra.files import check_readable, check_writable
 from recurra.options import check_options
+from recurra.tasks.lm.options import Sampling
 from recurra.tasks.options import TaskOptions
 from recurra.tasks.registry import TASKS
 
@@ -52,6 +53,7 @@ def build_app(words: list[str]) -> typer.Typer:
     for name, command in (("predict", predict), ("evaluate", evaluate)):
         groups = [*((task.flags, None) for task in COMMANDS.values()), *_OVERRIDES.items()] if wanted(name) else []
         app.command()(with_flags(command, [flag for group, only in groups for flag in flags_of(group, name, only)]))
+    app.command()(with_flags(generate, flags_of(Sampling, "generate") if wanted("generate") else []))
     return app
 
 
@@ -132,6 +134,17 @@ def evaluate(
         output.write(output.to_json(scores))
     else:
         output.results.print(shown)
+
+
+def generate(
+    model: Model,
+    prompt: Annotated[str, typer.Option(metavar="TEXT", help="The text to go on from.", show_default=False)] = "",
+    **given: Any,
+) -> None:
+    """Write text with a language model."""
+    _check_paths([model], [])
+    check_options(sampling := Sampling(**given_options(Sampling, given)))
+    COMMANDS["lm"].load().generate(recurra.load(model, device="cpu"), prompt, sampling)
 
 
 def _flags(task: TaskCommands, given: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """The tasks that `train`, `predict` and `evaluate` know. Nothing imported here may load torch or pandas."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from recurra.data.options import SeriesOptions
 from recurra.data.text.options import PairFileOptions, TextColumnOptions, TextFileOptions
 from recurra.options import option
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.lm.options import LanguageModelOptions
 from recurra.tasks.seq2seq.options import SearchOptions, Seq2SeqOptions
 from recurra.tasks.tag.options import TaggerOptions
 
@@ -73,9 +75,18 @@ class Seq2SeqFlags(SearchOptions, PairFileOptions):
     )
 
 
+@dataclass(kw_only=True)
+class LanguageModelFlags:
+    """Reading text"""
+
+    encoding: str | None = option(None, "Text encoding. Found if not given.")
+    text: Sequence[str] = option((), "In a table, the name or number of the column of texts. Found if not given.")
+
+
 COMMANDS = {
     "forecast": TaskCommands(SeriesOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
     "classify": TaskCommands(ClassifierOptions, "recurra.cli.classify", "Sort texts into classes.", ClassifyFlags),
     "tag": TaskCommands(TaggerOptions, "recurra.cli.tag", "Tag each word of a sentence.", TagFlags),
     "seq2seq": TaskCommands(Seq2SeqOptions, "recurra.cli.seq2seq", "Turn one string into another.", Seq2SeqFlags),
+    "lm": TaskCommands(LanguageModelOptions, "recurra.cli.lm", "Predict and generate text.", LanguageModelFlags),
 }

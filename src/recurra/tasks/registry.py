@@ -5,4 +5,5 @@ TASKS = {
     "classify": ("recurra.tasks.classify.classifier", "TextClassifier"),
     "tag": ("recurra.tasks.tag.tagger", "Tagger"),
     "seq2seq": ("recurra.tasks.seq2seq.model", "Seq2Seq"),
+    "lm": ("recurra.tasks.lm.model", "LanguageModel"),
 }

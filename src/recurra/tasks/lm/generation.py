@@ -1,0 +1,66 @@
+"""Drawing text a token at a time, on NumPy arrays and the layers' streams."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from recurra.tasks.lm.lexicon import UNKNOWN
+from recurra.tasks.lm.network import Network
+from recurra.tasks.lm.options import Sampling
+
+_GROUP = 128
+
+
+class Reader:
+    """Reads tokens, and scores the one that comes next."""
+
+    def __init__(self, network: Network) -> None:
+        self.streams = [layer.stream() for layer in network.layers]  # type: ignore[operator]
+        weights = (network.embedding, network.projection.weight, network.prior + network.bias)
+        self.embedding, self.projection, self.bias = (weight.detach().cpu().numpy() for weight in weights)
+
+    def logits_after(self, tokens: Iterable[int]) -> np.ndarray:
+        for token in tokens:
+            x = self.embedding[token : token + 1]
+            for stream in self.streams:
+                x = stream.step(x)
+        return self.embedding @ (self.projection @ x[0]) + self.bias
+
+
+def draw_tokens(network: Network, prompt: Iterable[int], sampling: Sampling) -> Iterator[int]:
+    reader, rng = Reader(network), np.random.default_rng(sampling.seed)
+    for _ in range(sampling.max_tokens):
+        logits = reader.logits_after(prompt)
+        logits[UNKNOWN] = -np.inf
+        token = draw(logits, sampling, rng)
+        yield token
+        prompt = (token,)
+
+
+def draw(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> int:
+    if sampling.temperature < 1e-6:
+        return int(logits.argmax())
+    candidates = None
+    if sampling.top_k is not None and sampling.top_k < len(logits):
+        candidates = np.argpartition(logits, -sampling.top_k)[-sampling.top_k :]
+        logits = logits[candidates]
+    weights = np.exp((logits - logits.max()) / min(sampling.temperature, 1e6))
+    if sampling.top_p is not None and sampling.top_p < 1:
+        ranked = np.sort(weights)[::-1]
+        weights *= weights >= ranked[_reaching(ranked, sampling.top_p)]
+    index = _reaching(weights, 1 - rng.random())
+    return index if candidates is None else int(candidates[index])
+
+
+def _reaching(weights: np.ndarray, share: float) -> int:
+    """The first place where the running sum reaches a share, in (0, 1], of the whole."""
+    if len(weights) <= 8 * _GROUP:
+        totals = weights.cumsum(dtype=np.float64)
+        return int(totals.searchsorted(share * totals[-1]))
+    # A running sum cannot use vector instructions, so first find the group.
+    totals = np.add.reduceat(weights, np.arange(0, len(weights), _GROUP)).cumsum(dtype=np.float64)
+    wanted = share * totals[-1]
+    group = int(totals.searchsorted(wanted))
+    before = totals[group - 1] if group else 0.0
+    within = (wanted - before) / (totals[group] - before)
+    return group * _GROUP + _reaching(weights[group * _GROUP : (group + 1) * _GROUP], within)
