@@ -75,7 +75,7 @@ class Recipe:
     def _on_words(self, vocabulary_size: int, vector_size: int | None) -> NetworkPlan:
         dropout = 0.15 if self._large and vector_size else 0.3
         shape = self._shape(vocabulary_size, vector_size or self._options.embedding_size or 64, 64, dropout)
-        # At the full rate, pretrained vectors soon forget what they knew. A rate that the user gives is for all weights.
+        # At the full rate, pretrained vectors soon forget what they knew. The user's own rate is for all weights.
         gently = vector_size and self._options.learning_rate is None
         embedding_rate = (0.03 if self._large else 0.2) if gently else 1.0
         epochs = max(4, self._epochs_for(steps=1_200))

@@ -146,7 +146,7 @@ class Tagger(TaggerOptions, WordTask):
         words_per_batch, steps_per_epoch = batch_size * lengths.mean(), math.ceil(len(lengths) / batch_size)
         objective = Objective(batches, loss, validate if any(held[0]) else None, metric="error")
         optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
-        budget = Budget(int(np.clip(round(4_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
+        budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
         self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
