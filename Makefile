@@ -13,6 +13,10 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 	$(INSTALL) '.[test]'
 	touch $@
 
+demo: .venv/installed
+	mkdir -p build
+	$(BIN)/recurra forecast examples/co2.csv --target co2 --horizon 104 -o build/co2.csv --report build/co2.html
+
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -12,6 +12,7 @@ _HOMES = {
     "Forecaster": "recurra.tasks.forecast.forecaster",
     "accelerate": "recurra.nn",
     "LanguageModel": "recurra.tasks.lm.model",
+    "forecast_report": "recurra.reports.forecast",
     "load": "recurra.tasks.base",
     "read_labelled": "recurra.data.text.readers",
     "read_tagged": "recurra.data.text.readers",

@@ -6,10 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from recurra.data.options import SeriesOptions
 from recurra.data.text.options import PairFileOptions, TextColumnOptions, TextFileOptions
 from recurra.options import option
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.forecast.options import ForecastOptions
 from recurra.tasks.lm.options import LanguageModelOptions
 from recurra.tasks.seq2seq.options import SearchOptions, Seq2SeqOptions
 from recurra.tasks.tag.options import TaggerOptions
@@ -84,7 +84,7 @@ class LanguageModelFlags:
 
 
 COMMANDS = {
-    "forecast": TaskCommands(SeriesOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
+    "forecast": TaskCommands(ForecastOptions, "recurra.cli.forecast", "Forecast time series.", ForecastFlags),
     "classify": TaskCommands(ClassifierOptions, "recurra.cli.classify", "Sort texts into classes.", ClassifyFlags),
     "tag": TaskCommands(TaggerOptions, "recurra.cli.tag", "Tag each word of a sentence.", TagFlags),
     "seq2seq": TaskCommands(Seq2SeqOptions, "recurra.cli.seq2seq", "Turn one string into another.", Seq2SeqFlags),
