@@ -56,15 +56,10 @@ def place_rows(
     times = times.in_zone(zone, series) if time else row_numbers(series)
     if times.spelling in _SPELLING_NOTES:
         notes.append(f"Read {time[0]} {_SPELLING_NOTES[times.spelling]}.")
-    if (
-        fitted is None
-        and times.zone
-        and not zone
-        and "/" in times.zone
-        and not isinstance(frame[time[0]].dtype, pd.DatetimeTZDtype)
-    ):
+    if times.zone and not zone and times.zone != "UTC" and not isinstance(frame[time[0]].dtype, pd.DatetimeTZDtype):
         notes.append(
-            f"The offsets from UTC match {times.zone}, whose clocks the forecast follows; --timezone names another."
+            f"Took the times' offsets to mean the zone {times.zone}; --timezone names another,"
+            " with its changes of the clock."
         )
     _refuse_stray_time(frame, times)
     calendar = fitted.calendar if fitted else choose_calendar(times, series, options.frequency)
