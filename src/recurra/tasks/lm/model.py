@@ -138,7 +138,7 @@ class LanguageModel(LanguageModelOptions, Task):
             objective = replace(objective, validate=lambda: self._scores(checked)["nats"])
             if operations:  # leave time to score all the held-out text
                 scoring = 2 * used_weights(recipe.shape, self.cell, len(self.tokens_)) * len(held)
-                time_share = max(1 - 1.2 * scoring / operations, 0.5)
+                time_share = max(1 - 2 * scoring / operations, 0.5)
         budget = Budget(recipe.epochs, corpus.window_count(recipe.streams, recipe.truncation))
         self._train(network, objective, recipe.optimization, budget, time_share=time_share)
         self.held_out_ = self._scores(held) if held else None

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from recurra.data.text.ragged import scoring_batches
@@ -9,7 +10,7 @@ from recurra.tasks.lm.corpus import Corpus
 from recurra.tasks.lm.network import Network
 
 _WINDOW_TOKENS = 4_096
-_MOST_LOGITS = 1 << 22
+_MOST_LOGITS, _LEAST_ROWS = 1 << 21, 128
 _LEAST_STREAM, _MOST_STREAMS, _LEAD_IN = 4_096, 32, 256
 
 
@@ -42,12 +43,15 @@ def _read_spans(
         left = torch.from_numpy((lengths - first).clip(0, len(steps) - 1))
         vectors, state = network(network.embedding[ids[:, :-1]], state, left)
         spans, places = np.nonzero((steps[:-1] >= lead_ins[:, None]) & (steps[:-1] < lengths[:, None]))
-        rows = max(_MOST_LOGITS // network.shape.vocabulary, 16)
-        losses = [
-            functional.cross_entropy(network.logits(some), targets, reduction="none")
-            for some, targets in zip(
-                vectors[spans, places].split(rows), ids[spans, places + 1].split(rows), strict=True
-            )
-        ]
-        totals -= np.bincount(spans, torch.cat(losses).cpu().numpy(), len(totals))
+        losses = _losses(network, vectors[spans, places], ids[spans, places + 1])
+        totals -= np.bincount(spans, losses.cpu().numpy(), len(totals))
     return totals
+
+
+def _losses(network: Network, vectors: Tensor, targets: Tensor) -> Tensor:
+    """(tokens, embedding) and (tokens,) -> (tokens,)"""
+    # Filled in place: small results kept between the large logits would stop their memory from being reused.
+    losses, count = vectors.new_empty(len(targets)), max(_MOST_LOGITS // network.shape.vocabulary, _LEAST_ROWS)
+    for rows in (slice(start, start + count) for start in range(0, len(targets), count)):
+        losses[rows] = functional.cross_entropy(network.logits(vectors[rows]), targets[rows], reduction="none")
+    return losses
