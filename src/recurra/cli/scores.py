@@ -29,7 +29,7 @@ def show_scores(scores: dict[str, Any], headline: str) -> RenderableType:
 
 def show_training(model: Any, what: str, headline: Callable[[dict[str, Any]], str]) -> RenderableType:
     history = model.history_
-    trained = f"Learnt {what} in {history.checks[-1].epoch:.3g} passes over the data."
+    trained = f"Learnt {what} in {history.steps:,} steps, to epoch {history.checks[-1].epoch:.3g}."
     held_out = [f"Held out: {headline(model.held_out_)}."] if model.held_out_ else []
     return output.notes([*model.notes_, trained, *held_out])
 

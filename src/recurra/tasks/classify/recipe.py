@@ -67,7 +67,7 @@ class Recipe:
     def _on_evidence(self, vocabulary_size: int) -> NetworkPlan:
         """The counts do much of the work, so a small network and few steps suffice."""
         width = min(64, 16 * math.ceil(self._bits)) if self._large else 64
-        epochs = min(self._epochs_for(steps=300), max(1, 2 * _LARGE_CORPUS_TOKENS // self._tokens))
+        epochs = max(self._epochs_for(steps=300), 1 if self._large else 2)
         repeats = (self._options.epochs or epochs) > 1  # what is seen only once cannot be learnt by heart
         shape = self._shape(vocabulary_size, self._options.embedding_size or min(width, 24), width, 0.3 * repeats)
         return self._plan(shape, epochs, embedding_rate=1.0)
@@ -101,4 +101,5 @@ class Recipe:
     def _plan(self, shape: Shape, epochs: int, embedding_rate: float) -> NetworkPlan:
         rate = 1e-2 * min(2.0, math.sqrt(64 / shape.hidden_size))
         optimization = Optimization(learning_rate=rate, weight_decay=0.05, schedule="linear")
-        return NetworkPlan(shape, self._batch_size, embedding_rate, optimization, Budget(epochs, self._steps_per_epoch))
+        budget = Budget(epochs, self._steps_per_epoch, patience=None if self._options.epochs else 4)
+        return NetworkPlan(shape, self._batch_size, embedding_rate, optimization, budget)
