@@ -1,4 +1,4 @@
-"""Wall time of whole commands on the bundled series, beside importing torch. The best of five runs.
+"""Wall time of whole commands on the bundled series, beside importing torch. The best of three runs.
 
 python benchmarks/startup.py
 """
@@ -31,4 +31,4 @@ if __name__ == "__main__":
             "evaluate": ["-m", "recurra", "evaluate", model, TABLE],
         }
         for name, arguments in commands.items():
-            print(f"{name:18} {min(seconds(*arguments) for _ in range(5)):5.2f} s")
+            print(f"{name:18} {min(seconds(*arguments) for _ in range(3)):5.2f} s")
