@@ -22,6 +22,7 @@ from recurra.training import Budget, History, Objective, Optimization
 _EPOCHS = 6
 _LABELS_A_STEP = 12_288
 _CHECKED_ORIGINS, _CHECKED_POINTS = 4096, 200_000
+_FEWEST_FOR_LEVEL, _FEWEST_FOR_BANDS = 30, 200  # horizons in the training rows
 _FINAL_SHARE = 0.3  # of the first run's steps
 
 
@@ -47,7 +48,8 @@ class Fit:
         self.batch_size = options.batch_size or (
             64 if s.recipe == "textbook" else int(np.clip(windows, 8, min(128, max(rows // 4, 16))))
         )
-        self.steps = int(np.clip(6 * math.sqrt(rows), 180, 6000))
+        # A long horizon uses each row as many labels, so a small table is learnt, and then memorised, sooner.
+        self.steps = int(np.clip((3.5 if s.horizon > 3 and rows < 100_000 else 6) * math.sqrt(rows), 180, 6000))
         # Weight decay stands in for the rows that a small table lacks.
         decay = float(np.clip(30_000 / rows, 0.03, 1))
         self.optimization = Optimization(learning_rate=options.learning_rate or 1e-2, weight_decay=decay)
@@ -115,7 +117,9 @@ class Fit:
         )
 
     def _objective(self, sampler: Sampler, validate: Callable[[], float] | None = None) -> Objective:
-        coverages = torch.tensor(self.settings.coverages, device=self.model.device)
+        # A network memorises a small table, and would learn from that to draw no band at all.
+        learns_bands = len(self.sampler.cells) >= _FEWEST_FOR_BANDS * self.settings.horizon
+        coverages = torch.tensor(self.settings.coverages, device=self.model.device) if learns_bands else None
 
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
             while True:
@@ -165,6 +169,8 @@ class Fit:
         kinds = list(Inputs) if len(targets) <= MOST_LINKED_TARGETS else [Inputs.OWN_HISTORY]
         if len(targets) == 1 and not network.features.linear_covariates:
             kinds.remove(Inputs.COVARIATES)
+        if self.seen.evidence.min() < _FEWEST_FOR_LEVEL:  # too little to tell a return to the mean from chance
+            kinds = [inputs for inputs in kinds if inputs != Inputs.LEVEL]
         blends, forecasts = [], []
         for inputs in kinds:
             network.blend = torch.stack([regression.weights(target, inputs) for target in targets])

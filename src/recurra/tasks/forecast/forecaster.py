@@ -19,7 +19,7 @@ from recurra.tasks.forecast.scores import Evaluation, score
 from recurra.tasks.forecast.settings import Settings, choose_settings
 from recurra.tasks.forecast.spans import Span
 from recurra.tasks.forecast.summary import describe, verdict
-from recurra.tasks.forecast.tables import after_training, read_training_rows, recent_rows
+from recurra.tasks.forecast.tables import after_training, kept_rows, read_training_rows, recent_rows
 from recurra.tasks.forecast.windows import Source
 
 _CHARTED_SERIES = 12
@@ -67,7 +67,9 @@ class Forecaster(ForecastOptions, Task):
         ends = Span.history(panel).stop
         origins = Span(ends, ends + 1).origins(len(panel.layout.targets), reach=1)
         forecasts = self._model.forecast(self._model.source(panel), origins)
-        return forecast_frame(panel, forecasts, self.settings_.quantiles, backtest=False)
+        frame = forecast_frame(panel, forecasts, self.settings_.quantiles, backtest=False)
+        frame.attrs["notes"] = [] if table is None and future is None else list(panel.notes)
+        return frame
 
     def backtest(self, table: Any, start: Any = None, stride: int = 1) -> pd.DataFrame:
         """Forecast every `stride`th whole horizon that begins at or after `start`, each from earlier rows only.
@@ -96,8 +98,8 @@ class Forecaster(ForecastOptions, Task):
 
     @property
     def recent_(self) -> pd.DataFrame:
-        """The last rows of each series in the training table."""
-        return history_frame(self._recent.tail(self.settings_.lookback))
+        """The last rows of the training table's first few series."""
+        return history_frame(self._recent.tail(kept_rows(self.settings_)), _CHARTED_SERIES)
 
     def _read(self, table: Any, future: Any = None) -> Panel:
         return read_panel(table, self, self.settings_.horizon, layout=self._recent.layout, future=future)

@@ -27,8 +27,9 @@ def forecast_frame(panel: Panel, forecasts: Forecasts, levels: list[float], *, b
     return pd.DataFrame(columns)
 
 
-def history_frame(panel: Panel) -> pd.DataFrame:
-    series, rows = Span.history(panel).rows()
+def history_frame(panel: Panel, most_series: int) -> pd.DataFrame:
+    history = Span.history(panel)
+    series, rows = Span(history.start[:most_series], history.stop[:most_series]).rows()
     targets = panel.target.shape[1]
     columns = _keys(panel, series.repeat(targets), rows.repeat(targets), np.tile(np.arange(targets), len(rows)))
     return pd.DataFrame(columns | {"actual": panel.target[rows].ravel()})

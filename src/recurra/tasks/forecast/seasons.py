@@ -13,8 +13,8 @@ _CALENDAR_DIP, _FOUND_DIP, _MULTIPLE_DIP = 0.03, 0.2, 0.1  # the calendar's seas
 
 def variograms(values: np.ndarray, span: Span) -> np.ndarray:
     """Mean squared change by lag, without the linear trend, for a sample of series. Shape (series, lags)."""
-    longest = np.argsort(-span.lengths, kind="stable")[: max(len(span.lengths) // 2, _SAMPLE_SERIES)]
-    chosen = longest[:: -(-len(longest) // _SAMPLE_SERIES)]
+    long_enough = np.flatnonzero(span.lengths >= span.lengths.mean() / 2)
+    chosen = long_enough[:: -(-len(long_enough) // _SAMPLE_SERIES)]
     length = int(min(span.lengths.max(), _SAMPLE_ROWS))
     rows = span.stop[chosen, None] + np.arange(-length, 0)
     sample = np.where(rows >= span.start[chosen, None], values[rows.clip(0)], np.nan)

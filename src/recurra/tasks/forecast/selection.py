@@ -10,8 +10,8 @@ from recurra.tasks.forecast.naive import naive_forecast
 from recurra.tasks.forecast.spans import Origins, ratio
 
 NETWORK_SHARES = (0.5, 0.75, 1.0, 0.25, 0.0)  # in order of preference
-_WIDER_OUT_OF_SAMPLE = 1.2  # the band factor before any evidence
-_BAND_PRIOR = 8.0  # in independent errors
+_WIDER_OUT_OF_SAMPLE = 1.3  # the band factor before any evidence
+_EVIDENCE_TO_WIDEN, _EVIDENCE_TO_NARROW = 1.5, 8.0  # in independent errors
 
 
 class Sample:
@@ -84,9 +84,11 @@ def choose_forecasts(model: Model, valid: Sample, parts: Parts, train: Sample, l
     best = (on_train * train.evidence + on_valid * valid.evidence).argmin(0)
     rival = np.where(best[valid.origins.target, None] == 0, valid.naive(seasons[0]), valid.naive(seasons[1]))
     gain, sureness = valid.advantage(point, rival)
-    # A few held-out rows prove little either way. A large gain by the few linear weights on training rows does.
+    # A few held-out rows prove little either way. A large gain by the few linear weights on training rows does,
+    # as does a season that forecasts better than the last value.
     by_chance = 0.04 + 0.35 / np.sqrt(train.evidence.clip(1))
     patterned = train.loss(linear_on_train) < (1 - by_chance) * on_train.min(0)
+    patterned |= model.settings.base_season > 1
     skilled = ((gain > 0.01) & (sureness > 2)) | (gain > 0.25) | (patterned & (sureness > -2))
     exact = (on_train + on_valid).min(0) == 0
     for choice, keep, index in zip(model.choices, skilled & ~exact, best, strict=True):
@@ -104,8 +106,10 @@ def calibrate(model: Model, held_out: Sequence[tuple[Sample, Parts]]) -> None:
         needs.append(need[~np.isnan(labels)])
         targets.append(np.broadcast_to(origins.target[:, None], labels.shape)[~np.isnan(labels)])
     need, target = np.concatenate(needs), np.concatenate(targets)
-    evidence = sum(sample.evidence for sample, _ in held_out) * np.sqrt(model.settings.horizon)
+    evidence = sum(sample.evidence for sample, _ in held_out) * model.settings.horizon**0.25
     for index, (choice, count) in enumerate(zip(model.choices, np.asarray(evidence), strict=True)):
-        own, trust = need[target == index], count / (count + _BAND_PRIOR)
+        own = need[target == index]
         found = [np.quantile(own[:, band], c) if len(own) else 1 for band, c in enumerate(model.settings.coverages)]
-        choice.band_factors = [float(factor**trust * _WIDER_OUT_OF_SAMPLE ** (1 - trust)) for factor in found]
+        relative = np.array(found) / _WIDER_OUT_OF_SAMPLE
+        trust = count / (count + np.where(relative > 1, _EVIDENCE_TO_WIDEN, _EVIDENCE_TO_NARROW))
+        choice.band_factors = (_WIDER_OUT_OF_SAMPLE * relative**trust).tolist()

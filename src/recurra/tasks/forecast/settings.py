@@ -75,7 +75,8 @@ def choose_settings(panel: Panel, split: Split, options: ForecastOptions) -> Set
         return max(candidates, key=votes.count)
 
     usual = [season for season in panel.layout.calendar.seasons[:1] if 2 * season <= panel.lengths.max()]
-    base_season = best_of([1, *seasons])
+    # Too many training windows would lack a base that lies a long season back.
+    base_season = best_of([1, shortest, *(season for season in seasons[1:] if 6 * season <= train.lengths.mean())])
     lookback = options.lookback or (max(3 * shortest, horizon, 24) if textbook else _lookback(panel, seasons, horizon))
     patch = 1 if textbook else min(horizon, max(shortest, 4, horizon // 4), _LONGEST_PATCH, max(lookback // 2, 1))
     steps = lookback // patch

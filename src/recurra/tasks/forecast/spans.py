@@ -61,7 +61,9 @@ class Span:
         stride = max(int(np.maximum(self.lengths - reach + 1, 0).sum()) * targets // at_most, 1)
         while stride > 1 and np.gcd(stride, 2 * 3 * 5 * 7 * 13) > 1:  # never in step with a day, week or year
             stride += 1
-        return self.origins(targets, reach, stride)
+        # Series start at different offsets, so that together they sample every time.
+        choices = np.clip(self.lengths - reach + 1, 1, stride)
+        return Span(self.start + np.arange(len(choices)) * 17 % choices, self.stop).origins(targets, reach, stride)
 
 
 @dataclass(frozen=True)

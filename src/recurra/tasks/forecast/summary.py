@@ -20,23 +20,26 @@ def describe(model: Model, layout: Layout) -> list[str]:
 
 def verdict(model: Model, layout: Layout, holdout: Evaluation | None) -> str:
     """How the model stands against the naive forecasts, target by target."""
-    sentences = []
     scored = set() if holdout is None else set(holdout.overall["target"])
-    for name, target, choice in zip(
-        layout.targets[:_MOST_TARGETS], model.settings.targets, model.choices, strict=False
-    ):
+    standings, replaced, unknown = [], [], []
+    for name, target, choice in zip(layout.targets, model.settings.targets, model.choices, strict=True):
         if choice.naive_season:
-            naive = naive_name(choice.naive_season)
-            sentences.append(
-                f"The network did not beat the naive forecast of {name} ({naive}), so that is used, with a band."
-            )
+            replaced.append(f"{name} ({naive_name(choice.naive_season)})")
         elif holdout is None or name not in scored:
-            sentences.append(f"No held-out row has a value of {name}, so its error is unknown.")
+            unknown.append(name)
         else:
             metric = "rmse" if target.power == 2 else "mae"
             gain, naive = holdout.gain(name, metric)
-            standing = f"{gain:.0%} below that of" if gain >= 0.005 else "no better than that of"
-            sentences.append(
-                f"On held-out rows the {metric.upper()} for {name} is {standing} the better naive forecast ({naive})."
-            )
-    return " ".join(sentences)
+            standing = f"{gain:.0%} below" if gain >= 0.005 else "no better than"
+            standings.append(f"the {metric.upper()} for {name} is {standing} the {naive}'s")
+    sentences = [
+        (standings, "On held-out rows {}."),
+        (replaced, "The network did not beat the naive forecast of {}, so that is used, with a band."),
+        (unknown, "No held-out row has a value of {}, so its error is unknown."),
+    ]
+    return " ".join(sentence.format(_listed(items)) for items, sentence in sentences if items)
+
+
+def _listed(items: list[str]) -> str:
+    more = len(items) - _MOST_TARGETS
+    return ", ".join(items[:_MOST_TARGETS]) + f" (and {more:,} more)" * (more > 0)

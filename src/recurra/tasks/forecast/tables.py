@@ -27,7 +27,9 @@ def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tupl
         )
     if valid is None:
         return own, own, Split.by_time(own)
-    both = pd.concat([read_table(part, options) for part in (table, valid)], ignore_index=True)
+    parts = [read_table(part, options) for part in (table, valid)]
+    both = pd.concat(parts, ignore_index=True)
+    both.attrs = parts[0].attrs
     panel = read_panel(both, options, options.horizon, layout=own.layout)
     split = Split.at(panel, _rows_shared(panel, own))
     if not split.valid.lengths.any():
@@ -35,9 +37,14 @@ def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tupl
     return own, replace(panel, notes=own.notes), split
 
 
+def kept_rows(settings: Settings) -> int:
+    """Enough history for a forecast, and for a chart of it."""
+    return max(settings.lookback, settings.naive_season, 4 * settings.horizon, 100)
+
+
 def recent_rows(panel: Panel, settings: Settings) -> Panel:
     """All that a forecast from the panel's end depends on."""
-    recent = panel.tail(max(settings.lookback, settings.naive_season) + 1)
+    recent = panel.tail(kept_rows(settings) + 1)
     # A forecast does not read the first row, so it can carry the last value of a target that has long been missing.
     seen = last_seen(panel)[Span.history(panel).stop - 1]
     series, target = np.nonzero((seen >= 0) & (last_seen(recent)[Span.history(recent).stop - 1] < 0))
