@@ -147,5 +147,6 @@ def test_small_tables_and_set_options_give_finite_forecasts(daily, rows, options
     model = Forecaster(target="y", epochs=1, **options).fit(daily(5 + np.sin(np.arange(rows))))
     forecast = model.predict()
     assert len(forecast) == options["horizon"]
-    assert forecast.select_dtypes(float).stack().between(0, 20).all()
+    assert np.isfinite(forecast.select_dtypes(float)).all(axis=None)
+    assert forecast["forecast"].between(3, 7).all()
     assert model.settings_.lookback == options.get("lookback", rows)

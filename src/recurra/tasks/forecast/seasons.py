@@ -26,7 +26,10 @@ def variograms(values: np.ndarray, span: Span) -> np.ndarray:
     y, t = centred(sample), centred(np.arange(length))
     spread = np.abs(y).sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
     y = y - np.nan_to_num(ratio((y * t).sum(1), (t * t).sum(1)))[:, None] * t
-    y = np.arcsinh(np.nan_to_num(ratio(y, 3 * spread)))  # a few outliers must not hide a season
+    y = np.nan_to_num(ratio(y, spread))
+    ranked = np.sort(np.abs(y), axis=1)
+    limit = 1.5 * ranked[np.arange(len(y)), -1 - seen.sum(1) // 100, None]
+    y = y.clip(-limit, limit)  # a few outliers must not hide a season
     mask, plain, squares = (np.fft.rfft(a, 2 * length) for a in (seen, y, y * y))
     pairs = np.fft.irfft(np.abs(mask) ** 2)[:, :length].round()
     total = np.fft.irfft(2 * (squares * mask.conj()).real - 2 * np.abs(plain) ** 2)[:, :length]
@@ -78,8 +81,10 @@ def _strongest(dips: np.ndarray, rows: int) -> int | None:
     if not len(lags):
         return None
     first = lags[dips[lags] >= 0.75 * dips[lags].max()][0]
-    nearby = lags[(lags >= first) & (lags < 1.4 * first)]
-    return int(nearby[dips[nearby].argmax()])
+    # A smooth season's dip is broad, and its repeats pin the length down.
+    nearby = np.arange(first, max(int(1.4 * first), first + 1))
+    repeats = np.arange(1, min((len(dips) - 1) // nearby[-1], 4) + 1)
+    return int(nearby[dips[nearby[:, None] * repeats].sum(1).argmax()])
 
 
 def _multiple(variogram: np.ndarray, season: int) -> list[int]:
