@@ -145,7 +145,7 @@ class Seq2Seq(Seq2SeqOptions, Task):
             f"{len(pairs):,} pairs, from {source} to {target}; {recipe.shape.num_layers} × {recipe.shape.hidden_size}"
             f" units on each side, {sum(weight.numel() for weight in self._network.parameters()):,} weights."
         )
-        objective = teacher_forcing(self._network, pairs, held, recipe, self.label_smoothing)
+        objective = teacher_forcing(self._network, recipe, held, self.label_smoothing)
         share = 1 - _SCORING_SECONDS / max(self._seconds_left() or 0.0, 5 * _SCORING_SECONDS) if len(held) else 1.0
         self._train(self._network, objective, recipe.optimization, recipe.budget, time_share=share)
 

@@ -19,20 +19,15 @@ from recurra.training import Objective
 _SCORING_TOKENS = 1_500
 
 
-def teacher_forcing(network: Seq2SeqNetwork, pairs: Pairs, held: Pairs, recipe: Recipe, smoothing: float) -> Objective:
-    device, steps = network.embedding.device, count()
-    tokens_per_batch = recipe.batch_size * pairs.targets.lengths.mean()
-    sizes = np.maximum(*(side.lengths / side.lengths.mean() for side in (pairs.sources, pairs.targets)))
+def teacher_forcing(network: Seq2SeqNetwork, recipe: Recipe, held: Pairs, smoothing: float) -> Objective:
+    device, batching, steps = network.embedding.device, recipe.batching, count()
 
     def batches(rng: np.random.Generator) -> Iterator[tuple[Pairs, Noise]]:
-        order = np.argsort(sizes * rng.uniform(1, 1.15, len(sizes)))
-        for start in rng.permutation(np.arange(0, len(order), recipe.batch_size)):
-            noise = recipe.noise_at(next(steps) / recipe.budget.steps_per_epoch)
-            yield pairs.take(order[start : start + recipe.batch_size]), noise
+        return ((pairs, recipe.noise_at(next(steps) / len(batching))) for pairs in batching.epoch(rng))
 
     def loss(batch: tuple[Pairs, Noise]) -> Tensor:
         with fast_matmuls(device):
-            return total_loss(network, batch[0], smoothing, batch[1]) / tokens_per_batch
+            return total_loss(network, batch[0], smoothing, batch[1]) / batching.mean_tokens
 
     def validate() -> float:
         groups = scoring_batches(np.maximum(held.sources.lengths, held.targets.lengths), _SCORING_TOKENS)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from recurra.tasks.seq2seq.batching import Batching
 from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs
 from recurra.tasks.seq2seq.network import Noise, Shape
 from recurra.tasks.seq2seq.options import Seq2SeqOptions
@@ -24,7 +25,7 @@ _EPOCHS_TO_OVERFIT = 8
 @dataclass(frozen=True)
 class Recipe:
     shape: Shape
-    batch_size: int
+    batching: Batching
     optimization: Optimization
     budget: Budget
     full_noise: Noise
@@ -43,7 +44,8 @@ def choose_recipe(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, d
     shape = _shape(pairs, encoder, options, device)
     mean_length = (pairs.sources.lengths.mean() + pairs.targets.lengths.mean()) / 2
     batch_size = options.batch_size or int(np.clip(min(_BATCH_TOKENS / mean_length, len(pairs) / 64), 8, 64))
-    steps = math.ceil(len(pairs) / batch_size)
+    batching = Batching(pairs, batch_size)
+    steps = len(batching)
     epochs = int(np.clip(round(12 * (450 / steps) ** 0.4), 2, 60)) * (1 if options.time_limit is None else 5)
     units = options.dropout
     if units is None:
@@ -53,7 +55,7 @@ def choose_recipe(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, d
     rate = 4e-3 * math.sqrt(256 / max(shape.hidden_size, 128))
     return Recipe(
         shape=shape,
-        batch_size=batch_size,
+        batching=batching,
         optimization=Optimization(
             learning_rate=rate, weight_decay=0.05, betas=(0.9, 0.98), schedule="linear", warmup=0.05
         ),
