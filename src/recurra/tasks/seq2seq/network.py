@@ -6,7 +6,7 @@ and the next layer scans the result. So training stays on the fused scan, and up
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -76,7 +76,7 @@ class Seq2SeqNetwork(nn.Module):
             x = x + dropout(states[..., : x.shape[2]], noise.units)
         summary = self.bridge(dropout(self.last_states(states, lengths), noise.units)).float().tanh()
         x = _normalised(x)
-        return Context(summary, [attention.remember(x, lengths) for attention in self.attention])
+        return Context(summary, [cast(Attention, attention).remember(x, lengths) for attention in self.attention])
 
     def first_states(self, summary: Tensor) -> list[Any]:
         """Each decoder layer's state before the first token. The batch axis of every entry is the last but one."""
