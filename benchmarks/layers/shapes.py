@@ -63,8 +63,7 @@ class Case:
         }
         self.layers["recurra"].load_state_dict(self.layers["torch"].state_dict())
         self.lengths = torch.randint(shape.steps // 4 if shape.packed else shape.steps, shape.steps + 1, (shape.batch,))
-        self.padded = self.input = torch.randn(shape.batch, shape.steps, shape.input)
-        self.x = self.padded
+        self.padded = self.input = self.x = torch.randn(shape.batch, shape.steps, shape.input)
         if shape.packed:  # once, outside the timing
             self.input = pack_padded_sequence(self.padded, self.lengths, batch_first=True, enforce_sorted=False)
             self.x = self.input.data

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -32,7 +32,7 @@ class Backend(NamedTuple):
 FUSED = Backend("fused", "float32 on the CPU")
 
 
-def choose_backend(tensors: Sequence[Tensor], torch_can_run: bool) -> Backend:
+def choose_backend(tensors: Sequence[Tensor], torch_can_run: Callable[[], bool]) -> Backend:
     """For a call on these inputs, states and weights, supposing that its cell can be fused."""
     setting = os.environ.get("RECURRA_BACKEND") or "auto"
     if setting == "reference":
@@ -40,16 +40,16 @@ def choose_backend(tensors: Sequence[Tensor], torch_can_run: bool) -> Backend:
     if setting not in ("auto", "fused"):
         raise ValueError(f"RECURRA_BACKEND is {setting!r}; it must be auto, fused or reference.")
     if torch.jit.is_tracing() or torch.compiler.is_exporting():
-        return Backend("torch" if torch_can_run else "reference", "an exported graph holds only standard operators")
+        return Backend("torch" if torch_can_run() else "reference", "an exported graph holds only standard operators")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return without_kernel("a torch.func transform or forward-mode differentiation")
     for tensor in tensors:
         if not tensor.is_cpu:
-            return without_kernel(f"the {tensor.device.type} device", torch_can_run)
+            return without_kernel(f"the {tensor.device.type} device", torch_can_run())
         if tensor.dtype is not float32 and tensor.is_floating_point():
-            return without_kernel(str(tensor.dtype), torch_can_run)
+            return without_kernel(str(tensor.dtype), torch_can_run())
         if type(tensor) is not Parameter and type(tensor) is not Tensor:
-            return without_kernel(type(tensor).__name__, torch_can_run)
+            return without_kernel(type(tensor).__name__, torch_can_run())
     return FUSED
 
 

@@ -21,8 +21,10 @@ class Layer(NamedTuple):
     batch: Batch
 
     def by_direction(self, weights: Sequence[Tensor]) -> list[Sequence[Tensor]]:
+        if len(self.scans) == 1:
+            return [weights]
         first = len(self.scans[0].program.weight_grads)
-        return [weights[:first], weights[first:]][: len(self.scans)]
+        return [weights[:first], weights[first:]]
 
 
 def with_adjacent_columns(tensor: Any) -> Any:
@@ -117,11 +119,15 @@ class _FusedScan(torch.autograd.Function):
         )
 
 
+# Function.apply first looks for torch.func transforms, and `choose_backend` has ruled those out.
+_apply = super(torch.autograd.Function, _FusedScan).apply
+
+
 def fused_scan(
     layer: Layer, x: Tensor, initial: Sequence[Tensor | None], weights: Sequence[Tensor]
 ) -> tuple[Tensor, State]:
     if layer.scans[0].program.state_grads:
-        output, *final = _FusedScan.apply(layer, x, *initial, *weights)
+        output, *final = _apply(layer, x, *initial, *weights)
     else:
         output, final, _ = run_forward(layer, x, initial, weights)
     return output, tuple(final)

@@ -52,7 +52,7 @@ class ScanLayer(torch.nn.Module):
         """
         arguments, state, levels = self._prepare(input, hx, lengths, resets, shows_all=True)
         outputs, _ = self._climb(
-            arguments, state, levels, self._choose(arguments, state, levels, False), shows_all=True
+            arguments, state, levels, self._choose(arguments, state, levels), shows_all=True
         )
         cell = levels[0].cells[0]
         stacked = torch.stack([part for output in outputs for part in output.split(cell.output_width, -1)])
@@ -63,7 +63,7 @@ class ScanLayer(torch.nn.Module):
         """Which back end this call would take, and why."""
         with torch.random.fork_rng(devices=[]):
             arguments, state, levels = self._prepare(input, hx, lengths, resets)
-        backend = self._choose(arguments, state, levels, self._torch_can_run(arguments))
+        backend = self._choose(arguments, state, levels)
         if backend is FUSED:
             x = arguments.x
             for level in levels:
@@ -110,7 +110,7 @@ class ScanLayer(torch.nn.Module):
 
     def _run(self, input: Input, hx: Any, lengths: Lengths, resets: Input | None) -> tuple[Any, Any]:
         arguments, state, levels = self._prepare(input, hx, lengths, resets)
-        backend = self._choose(arguments, state, levels, self._torch_can_run(arguments))
+        backend = self._choose(arguments, state, levels)
         if backend.name == "torch":
             output, final = self._run_on_torch(arguments, state)
         else:
@@ -139,14 +139,15 @@ class ScanLayer(torch.nn.Module):
             arguments.x, state = arguments.x.to(dtype), state and [entry.to(dtype) for entry in state]
         return arguments, state, levels
 
-    def _choose(
-        self, arguments: Arguments, state: list[Tensor] | None, levels: list[Level], torch_can_run: bool
-    ) -> Backend:
+    def _choose(self, arguments: Arguments, state: list[Tensor] | None, levels: list[Level]) -> Backend:
         tensors = [arguments.x, *(state or ())]
         for tensor in tensors:
             if not tensor.is_floating_point():
                 raise ValueError(f"The input and the state must be floating point, got {tensor.dtype}.")
-        return choose_backend(tensors + [w for level in levels for own in level.weights for w in own], torch_can_run)
+        for level in levels:
+            for own in level.weights:
+                tensors += own
+        return choose_backend(tensors, lambda: self._torch_can_run(arguments))
 
     def _climb(
         self,

@@ -53,7 +53,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         self, input: Input, hx: Any = None, lengths: Lengths = None, resets: Input | None = None
     ) -> tuple[Any, Any]:
         """As in torch.nn. `lengths` (batch,) marks padding; `resets` (the input's leading axes) marks new sequences."""
-        if isinstance(input, Tensor):
+        if isinstance(input, Tensor) and (input.dim() != 3 or hx is not None):
             dims = {entry.dim() for entry in (input, *(() if hx is None else (hx,) if isinstance(hx, Tensor) else hx))}
             if dims != {3} and dims != {2}:
                 self.torch_class.forward(self, input, hx)  # raises, in torch's own words
@@ -90,9 +90,11 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         return StockCell(form) if torch.compiler.is_compiling() else stock_cell(form)
 
     def _levels(self, x: Tensor, hx: Any, shows_all: bool) -> list[Level]:
-        cell, levels = self._cell(shows_all), []
+        cell, levels, plain = self._cell(shows_all), [], self._parameters
         for suffixes in self._suffixes():
-            weights = [[getattr(self, name + suffix) for name in cell.weight_names] for suffix in suffixes]
+            # getattr finds parametrized and replaced weights too, but is slow enough to matter on a small layer.
+            names = [[name + suffix for name in cell.weight_names] for suffix in suffixes]
+            weights = [[plain[name] if name in plain else getattr(self, name) for name in own] for own in names]
             if self.weight_dropout and self.training:
                 for own in weights:
                     own[1] = torch.dropout(own[1], self.weight_dropout, True)

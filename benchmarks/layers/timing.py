@@ -1,0 +1,55 @@
+"""Side-by-side timing, and the tables that it ends in."""
+
+import io
+import statistics
+import time
+import warnings
+
+import onnxruntime
+import torch
+
+
+def medians(contenders, seconds=0.05, rounds=3, pause=0.0):
+    """Median seconds of each function. They take turns, so that a drift in the machine's speed falls on all alike.
+
+    `pause` lets one library's idle threads stop spinning before the next one's turn.
+    """
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            time.sleep(pause)
+            function()
+            end = time.perf_counter() + seconds
+            while (start := time.perf_counter()) < end:
+                function()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def matmul_rate():
+    """FLOP/s of a large torch.mm."""
+    square = torch.randn(2048, 2048)
+    return 2 * 2048**3 / medians({"mm": lambda: square @ square}, seconds=0.2)["mm"]
+
+
+def onnx_session(module, inputs, threads):
+    """The module on ONNX Runtime, with its inputs named x, y and z"""
+    file, options = io.BytesIO(), onnxruntime.SessionOptions()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, inputs, file, input_names=list("xyz"[: len(torch.utils._pytree.tree_leaves(inputs))]), dynamo=False)
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(file.getvalue(), options)
+
+
+def print_row(*cells):
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+
+
+def print_header(*names):
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))
+
+
+def print_summary(what, ratios):
+    print(f"\n{what}: geometric mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×.")
