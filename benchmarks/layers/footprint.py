@@ -47,7 +47,9 @@ def main():
     for shape in SHAPES:
         for kind in GATES if shape.name in ("beijing", "imdb", "ptb-medium", "hydro") else ():
             runs = [(mode, name) for mode in ("train", "infer") for name in ("recurra", "torch")]
-            print_row(shape.name, kind, *(in_fresh_process("forkserver", peak_growth, shape, kind, *run) for run in runs))
+            print_row(
+                shape.name, kind, *(in_fresh_process("forkserver", peak_growth, shape, kind, *run) for run in runs)
+            )
     print_header("cell", "first call ever, s", "in a later process")
     for kind in GATES:
         with tempfile.TemporaryDirectory() as os.environ["RECURRA_CACHE_DIR"]:

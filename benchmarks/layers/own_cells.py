@@ -72,7 +72,9 @@ def main():
             x = torch.randn(steps, batch, width, requires_grad=True)
             layers = {"own": nn.Recurrent(kind(width, hidden)), "built in": built_in(width, hidden)}
             own, stock = medians({name: training(layer, layer, x) for name, layer in layers.items()}).values()
-            print_row(kind.__name__, f"{batch}×{steps}×{width}×{hidden}", own * 1e3, stock * 1e3, f"{own / stock - 1:+.0%}")
+            print_row(
+                kind.__name__, f"{batch}×{steps}×{width}×{hidden}", own * 1e3, stock * 1e3, f"{own / stock - 1:+.0%}"
+            )
 
 
 if __name__ == "__main__":

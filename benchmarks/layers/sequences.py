@@ -20,7 +20,9 @@ class Exported(torch.nn.Module):
     def forward(self, x, lengths=None):
         if lengths is None:
             return self.layer(x)[0]
-        return pad_packed_sequence(self.layer(pack_padded_sequence(x, lengths, batch_first=True))[0], batch_first=True)[0]
+        return pad_packed_sequence(self.layer(pack_padded_sequence(x, lengths, batch_first=True))[0], batch_first=True)[
+            0
+        ]
 
 
 def onnx_call(case, is_packed):
@@ -43,7 +45,9 @@ def main():
     for shape in random_shapes(options.random, options.seed) if options.random else SHAPES:
         for kind in GATES:
             case = Case(shape, kind)
-            train = medians({name: partial(case.train, name) for name in case.layers}, seconds=0.03 if options.random else 0.1)
+            train = medians(
+                {name: partial(case.train, name) for name in case.layers}, seconds=0.03 if options.random else 0.1
+            )
             ours, ratios = train["recurra"], [train["torch"] / train["recurra"]]
             cells = [ours * 1e3, train["torch"] * 1e3, ratios[0], round(3 * case.flops / ours / 1e9)]
             if ratios[0] < 1 or ratios[0] < 2 and 3 * case.flops / ours < 0.8 * rate:
@@ -58,7 +62,7 @@ def main():
     titles = ["Training against torch.nn", "Inference against torch.nn", "Inference against ONNX Runtime"]
     for title, ratios in zip(titles, zip(*(row[2] for row in rows), strict=True), strict=False):
         print_summary(title, ratios)
-    print(f"\nTraining rows slower than torch.nn, or under both 2× and 80% of torch.mm's rate: {', '.join(short) or 'none'}.")
+    print(f"\nRows that train under 1×, or under both 2× and 80% of torch.mm's rate: {', '.join(short) or 'none'}.")
     if options.chart:
         draw(rows, titles, options.chart)
 

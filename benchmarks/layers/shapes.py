@@ -40,7 +40,9 @@ def random_shapes(count, seed):
     """Sizes are log-uniform. A draw of over 20 GFLOP for the LSTM's forward pass is skipped, to bound the time."""
     rng, shapes = random.Random(seed), []
     while len(shapes) < count:
-        sizes = [round(math.exp(rng.uniform(math.log(a), math.log(b)))) for a, b in ((1, 512), (5, 400), (1, 512), (8, 1024))]
+        sizes = [
+            round(math.exp(rng.uniform(math.log(a), math.log(b)))) for a, b in ((1, 512), (5, 400), (1, 512), (8, 1024))
+        ]
         sizes += [rng.choice((1, 1, 2)), rng.choice((1, 1, 2))]
         shape = Shape("×".join(map(str, sizes)), *sizes)
         if forward_flops(shape, "LSTM", shape.batch * shape.steps) < 2e10:

@@ -36,13 +36,17 @@ def onnx_session(module, inputs, threads):
     """The module on ONNX Runtime, with its inputs named x, y and z"""
     file, options = io.BytesIO(), onnxruntime.SessionOptions()
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module, inputs, file, input_names=list("xyz"[: len(torch.utils._pytree.tree_leaves(inputs))]), dynamo=False)
+        torch.onnx.export(
+            module, inputs, file, input_names=list("xyz"[: len(torch.utils._pytree.tree_leaves(inputs))]), dynamo=False
+        )
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     return onnxruntime.InferenceSession(file.getvalue(), options)
 
 
 def print_row(*cells):
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def print_header(*names):

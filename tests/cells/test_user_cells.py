@@ -162,9 +162,15 @@ class Composed(tnn.Module):
             b = rng.randrange(len(widths)) if op == "cat" else b
             op = "unary" if op == "norm" and widths[a] < 7 else op
             start = rng.randrange(widths[a])
-            sizes = {"linear": target or rng.choice([7, 20, 33]), "cat": widths[a] + widths[b], "slice": widths[a] - start}
+            sizes = {
+                "linear": target or rng.choice([7, 20, 33]),
+                "cat": widths[a] + widths[b],
+                "slice": widths[a] - start,
+            }
             widths.append(1 if op == "mean" else sizes.get(op, widths[a]))
-            self.parts.append(tnn.Linear(widths[a], widths[-1]) if op == "linear" else tnn.LayerNorm(widths[a], eps=0.1))
+            self.parts.append(
+                tnn.Linear(widths[a], widths[-1]) if op == "linear" else tnn.LayerNorm(widths[a], eps=0.1)
+            )
             self.plan.append((op, a, b, start, rng.randrange(4)))
 
     def forward(self, x, state):
@@ -227,6 +233,7 @@ UNFUSABLE = {
     "batch size": lambda m, a, h: a / len(a),
     "branch": lambda m, a, h: a if a[:, 0].sum(0, keepdim=True).detach() > 0 else -a,
     "attribute": counting,
+    "random numbers": lambda m, a, h: a * (random.random() < 2),
 }
 
 
@@ -243,6 +250,20 @@ def test_what_cannot_be_fused_is_right_and_named_once(cause):
     assert {"branch": "batch"}.get(cause, cause) in str(warning.message)
     assert warning.filename == __file__
     assert layer.backend(x).name == "reference"
+
+
+@pytest.mark.filterwarnings("ignore:This cell runs")
+def test_a_cell_may_hold_a_fused_layer():
+    cell = Formula(lambda m, a, h: m.inner(a[None])[0][0])
+    cell.inner = nn.GRU(HIDDEN, HIDDEN)
+    check_against_step_loop(cell)
+
+
+def test_weights_computed_in_the_cell_stay_float32_under_autocast():
+    layer, x = nn.Recurrent(Formula(FORMULAS["a low-rank weight"])), torch.randn(5, 3, INPUT)
+    expected = layer(x)
+    with torch.autocast("cpu"):
+        assert_agree(layer(x), expected)
 
 
 def test_a_hook_runs_at_every_step():

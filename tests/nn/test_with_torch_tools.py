@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import onnxruntime
 import pytest
@@ -89,7 +90,9 @@ def test_frozen_and_tied_weights():
     layer.weight_hh_l0_reverse = layer.weight_hh_l0
     layer.bias_ih_l0.requires_grad_(False)
     assert_fused_matches_reference(layer, torch.randn(4, 2, 6))
-    assert_fused_matches_reference(layer.requires_grad_(False), torch.randn(4, 2, 6), torch.randn(2, 2, 6, requires_grad=True))
+    assert_fused_matches_reference(
+        layer.requires_grad_(False), torch.randn(4, 2, 6), torch.randn(2, 2, 6, requires_grad=True)
+    )
 
 
 @each_layer
@@ -124,7 +127,9 @@ def test_checkpointing_inference_mode_autocast_and_float64(make):
     layer, x = make(), torch.randn(4, 2, 3).bfloat16().float().requires_grad_()
     with torch.inference_mode():
         expected = layer(x)[0]
-    both_ways(lambda: values_and_gradients(lambda: torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False), [x]))
+    both_ways(
+        lambda: values_and_gradients(lambda: torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False), [x])
+    )
     with torch.autocast("cpu"), backend("fused"):
         assert_agree(layer(x.bfloat16())[0], expected)
     assert_agree(layer.double()(x.double())[0], expected)
@@ -184,13 +189,19 @@ def test_torch_compile_keeps_the_scan_whole(make):
         graphs.append(str(graph.graph))
         return aot_eager(graph, inputs)
 
+    def check(layer, steps):
+        x, lengths = torch.randn(steps, 2, 3, requires_grad=True), torch.tensor([steps, 2])
+        runs = [
+            partial(each, x, lengths=lengths)
+            for each in (torch.compile(layer, fullgraph=True, backend=compiler), layer)
+        ]
+        assert_agree(*(values_and_gradients(run, [x, *layer.parameters()]) for run in runs))
+
     torch.compiler.reset()
     with torch._dynamo.config.patch(allow_rnn=True):
-        for steps in (4, 5, 6):
-            layer = layer if steps == 5 else make()  # noqa: F821
-            x, lengths = torch.randn(steps, 2, 3, requires_grad=True), torch.tensor([steps, 2])
-            runs = (torch.compile(layer, fullgraph=True, backend=compiler), layer)
-            assert_agree(*(values_and_gradients(lambda: run(x, lengths=lengths), [x, *layer.parameters()]) for run in runs))  # noqa: B023
+        first = make()
+        for layer, steps in ((first, 4), (first, 5), (make(), 6)):
+            check(layer, steps)
     assert all("recurra.scan" in graph for graph in graphs)
 
 

@@ -132,7 +132,7 @@ class Graph:
         ]
         return self.fold("add", terms or [self.constant(0, width)])
 
-    def fold(self, op: str, rows: list[Row]) -> Row:
+    def fold(self, op: str, rows: Iterable[Row]) -> Row:
         return reduce(partial(self.map, op), rows)
 
     def _map_nodes(self, op: str, *args: Node) -> Node:

@@ -1,6 +1,5 @@
 """All that a user's module computes with: its tensors, and the settings that a trace would bake in."""
 
-from collections.abc import Hashable
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -24,7 +23,7 @@ class Inventory:
         found = (*self._parameters, *self._buffers, *self.loose)
         self.tensors = list({id(tensor): tensor for tensor in found if tensor is not None}.values())
 
-    def _module(self, module: Module | None, seen: set[int]) -> Hashable:
+    def _module(self, module: Module | None, seen: set[int]) -> Any:
         if module is None or id(module) in seen:
             return None
         seen.add(id(module))
@@ -39,7 +38,7 @@ class Inventory:
             settings += [self._setting(value, _DEPTH) for name, value in vars(kind).items() if name[:2] != "__"]
         return kind, *settings, *[self._module(child, seen) for child in own["_modules"].values()]
 
-    def _setting(self, value: Any, depth: int) -> Hashable:
+    def _setting(self, value: Any, depth: int) -> Any:
         if isinstance(value, _PLAIN):
             return value
         if isinstance(value, Tensor):
@@ -58,7 +57,7 @@ class Inventory:
             return tuple(self._setting(item, depth - 1) for item in items)
         return getattr(value, "__name__", None) or repr(value).partition(" at 0x")[0]
 
-    def _outside(self, value: Any, depth: int) -> Hashable:
+    def _outside(self, value: Any, depth: int) -> Any:
         # A global or closed-over tensor is not the cell's: a trace keeps that very tensor.
         return id(value) if isinstance(value, Tensor) else self._setting(value, depth)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -40,7 +41,9 @@ class WeightOperation(NamedTuple):
 
     def run(self, sources: list[Any]) -> None:
         args, kwargs = tree_map_only(Window, lambda window: window.of(sources), (self.args, self.kwargs))
-        for source, value in zip(self.results, tree_leaves(self.function(*args, **kwargs)), strict=False):
+        with torch._C._DisableAutocast():  # the kernels read the results as float32
+            values = tree_leaves(self.function(*args, **kwargs))
+        for source, value in zip(self.results, values, strict=False):
             sources[source] = value
 
 

@@ -15,8 +15,12 @@ from recurra.cells.rewrites import REWRITES
 from recurra.cells.values import Values
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_ALONG_AN_AXIS = ("glu", "softmax", "norm", )
-_FILLS = {"zeros": 0, "empty": 0, "empty_strided": 0, "ones": 1, "full": None, "scalar_tensor": None}
+_ALONG_AN_AXIS = (
+    "glu",
+    "softmax",
+    "norm",
+)
+_FILLS: dict[str, Any] = {"zeros": 0, "empty": 0, "empty_strided": 0, "ones": 1, "full": None, "scalar_tensor": None}
 _UNTRACEABLE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _NAMES = {"_local_scalar_dense": "a branch on a tensor's value (item or bool)", "bernoulli": "dropout (bernoulli)"}
 
@@ -98,7 +102,7 @@ class Recorder(TorchDispatchMode):
         (values.write if in_place else values.define)(result, row)
 
     def _record_rewritten(self, func: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
-        functional = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None) if in_place else func
+        functional: Any = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None) if in_place else func
         rewrite = REWRITES.get(name) or decomposition_table.get(functional)
         # torch would spell out other work along an axis, such as a cumulative sum, a column at a time.
         has_axis = any(argument.name.startswith("dim") for argument in func._schema.arguments)

@@ -20,14 +20,12 @@ def _single_bmm(left: Tensor, right: Tensor) -> Tensor:
     return (left[0] @ right[0])[None]
 
 
-def _mean(x: Tensor, dims: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Tensor:
+def _mean(x: Tensor, dims: list[int] | None = None, keepdim: bool = False, **_: Any) -> Tensor:
     total = x.sum(dims, keepdim)
     return total * (total.numel() / x.numel())
 
 
-def _var(
-    x: Tensor, dims: Sequence[int] | None = None, correction: float | None = None, keepdim: bool = False
-) -> Tensor:
+def _var(x: Tensor, dims: list[int] | None = None, correction: float | None = None, keepdim: bool = False) -> Tensor:
     squares = (x - x.mean(dims, keepdim=True)).square().sum(dims, keepdim)
     return squares / (x.numel() / squares.numel() - (1 if correction is None else correction))
 

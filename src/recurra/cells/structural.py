@@ -33,7 +33,9 @@ def _reduce(
     inner = sorted(summed - {0})
     kept = [dim for dim in range(1, tensor.dim()) if dim not in summed]
     size = math.prod(tensor.shape[dim] for dim in inner)
-    if kept and inner and inner[-1] < kept[0] and size <= MAX_PIECES:  # whole blocks add up, as gates stacked on axis 1 do
+    if (
+        kept and inner and inner[-1] < kept[0] and size <= MAX_PIECES
+    ):  # whole blocks add up, as gates stacked on axis 1 do
         row = values.read(tensor)
         block = width_of(row) // size
         parts = [graph.slice(row, at, at + block) for at in range(0, width_of(row), block)]

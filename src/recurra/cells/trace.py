@@ -1,9 +1,12 @@
 """Turns a cell into a step program by running it once. The derivative is whatever torch's autograd runs."""
 
+import pickle
+import random
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,12 +42,24 @@ def trace(cell: Cell, input_width: int, weights: Sequence[Tensor], wanted: Seque
         torch.autograd.set_detect_anomaly(False),
         torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved),  # in place of checkpointing's
     ):
-        program = _trace_once(cell, input_width, weights, wanted, next(batches))
-        if cell.is_foreign and _outline(program) != _outline(
-            _trace_once(cell, input_width, weights, wanted, next(batches))
-        ):
-            raise UnfusableError("arithmetic that changes with the batch size or from call to call")
+        if not cell.is_foreign:
+            return _trace_once(cell, input_width, weights, wanted, next(batches))
+        generators = _generator_states()
+        try:
+            program, second = (_trace_once(cell, input_width, weights, wanted, next(batches)) for _ in range(2))
+        except UnfusableError:
+            raise
+        except Exception as error:  # if the fault is the cell's own, the reference scan will raise it again
+            raise UnfusableError(f"a step that cannot be traced ({type(error).__name__}: {error})") from error
+    if generators != _generator_states():
+        raise UnfusableError("random numbers from Python or NumPy")
+    if _outline(program) != _outline(second):
+        raise UnfusableError("arithmetic that changes with the batch size or from call to call")
     return program
+
+
+def _generator_states() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def _outline(program: StepProgram) -> list[tuple[Any, ...]]:

@@ -43,6 +43,8 @@ def choose_backend(tensors: Sequence[Tensor], torch_can_run: Callable[[], bool])
         return Backend("torch" if torch_can_run() else "reference", "an exported graph holds only standard operators")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return without_kernel("a torch.func transform or forward-mode differentiation")
+    if not torch.compiler.is_compiling() and torch._C._len_torch_dispatch_stack():
+        return without_kernel("a dispatch mode, which must see every operation", torch_can_run())
     for tensor in tensors:
         if not tensor.is_cpu:
             return without_kernel(f"the {tensor.device.type} device", torch_can_run())
@@ -78,17 +80,14 @@ def compiled_scans(
         own_wanted = wanted and (wanted[0], *wanted[start : start + len(own)])
         start += len(own)
         # The kernels read weights by address, so a weight of another shape or type must never meet them.
-        memo, key = (
-            cell.memo(),
-            (input_width, own_wanted, target.lanes, target.registers, *[(w.shape, w.dtype) for w in own]),
-        )
-        if key not in memo:
+        memo, key = cell.memo(), (input_width, own_wanted, target, *[(weight.shape, weight.dtype) for weight in own])
+        if (scan := memo.get(key)) is None:
             with _compiling:
                 try:
-                    memo[key] = CpuScan(trace(cell, input_width, own, own_wanted), target)
+                    scan = memo[key] = CpuScan(trace(cell, input_width, own, own_wanted), target)
                 except UnfusableError as error:
-                    memo[key] = str(error)
-        if isinstance(scan := memo[key], str):
+                    scan = memo[key] = str(error)
+        if isinstance(scan, str):
             raise UnfusableError(scan)
         scans.append(scan)
     return scans

@@ -72,7 +72,8 @@ def _scan_backward(
 
 @_scan.register_fake
 def _scan_shapes(tensors: list[Tensor], _tokens: list[int], layout: list[int], *_: Any) -> list[Tensor]:
-    (_, directions, _, carried, output_width), x = layout, tensors[0]
+    _is_foreign, directions, _batch_first, carried, output_width = layout
+    x = tensors[0]
     return [
         x.new_empty(*x.shape[:-1], directions * output_width),
         *(x.new_empty(s.shape) for s in tensors[1 : 1 + carried]),

@@ -9,7 +9,7 @@ from recurra.kernels.stages import Arena, Matmul, Move, Outer, Phase, Place, Por
 
 
 def schedule(program: StepProgram, alignment: int) -> tuple[Schedule, Schedule | None]:
-    """The forward scan and, for a program with gradients, the backward one. Places start at multiples of `alignment`."""
+    """The forward scan and, for a program with gradients, the backward one. `alignment` counts floats."""
     forward = Scheduler(alignment)
     tape = {node: forward.allocate(Arena.TAPE, node.width) for node in _nodes_to_save(program)}
     if not program.state_grads:

@@ -16,6 +16,8 @@ from recurra.kernels.reference import reference_scan
 from recurra.nn.arguments import Arguments, Input, Lengths
 from recurra.nn.stream import Stream
 
+_CALLER = 7  # frames from a warning up to the line that called the layer
+
 
 class Level(NamedTuple):
     """One layer of the stack, with a cell and its weights for each direction."""
@@ -31,7 +33,7 @@ class ScanLayer(torch.nn.Module):
     num_layers: int
     stateful = False
     _carried: Any = None
-    _warned_of = ""
+    _warned_of: tuple[str, ...] = ()
 
     def set_state(self, state: Any) -> None:
         """Start a stateful layer's next call from `state`, which is shaped like the state that a call returns."""
@@ -51,9 +53,7 @@ class ScanLayer(torch.nn.Module):
         They are differentiable. A stateful layer starts from its carried state and does not advance it.
         """
         arguments, state, levels = self._prepare(input, hx, lengths, resets, shows_all=True)
-        outputs, _ = self._climb(
-            arguments, state, levels, self._choose(arguments, state, levels), shows_all=True
-        )
+        outputs, _ = self._climb(arguments, state, levels, self._choose(arguments, state, levels), shows_all=True)
         cell = levels[0].cells[0]
         stacked = torch.stack([part for output in outputs for part in output.split(cell.output_width, -1)])
         stacked = stacked if arguments.is_batched else stacked.squeeze(2)
@@ -183,7 +183,7 @@ class ScanLayer(torch.nn.Module):
     def _scan_level(
         self, level: Level, arguments: Arguments, x: Tensor, initial: list[Tensor | None], backend: Backend
     ) -> tuple[Tensor, State]:
-        weights = [weight for own in level.weights for weight in own]
+        weights, slowness = [weight for own in level.weights for weight in own], ""
         if backend.name == "fused" and torch.compiler.is_compiling():
             from recurra.kernels.compiled_op import operator_scan
 
@@ -193,15 +193,14 @@ class ScanLayer(torch.nn.Module):
             try:
                 scans = compiled_scans(level.cells, x.shape[-1], level.weights, gradients_wanted(x, initial, weights))
             except UnfusableError as error:
-                self._warn_once(without_kernel(str(error)).reason)
+                slowness = without_kernel(str(error)).reason
             else:
                 return fused_scan(Layer(level.cells, scans, arguments.batch), x, initial, weights)
-        return reference_scan(level.cells, self._steps(level), arguments.batch, x, initial)
-
-    def _warn_once(self, reason: str) -> None:
-        if reason != self._warned_of:
-            self._warned_of = reason
-            warnings.warn(f"This cell runs a step at a time, which is slower: {reason}.", stacklevel=8)
+        result = reference_scan(level.cells, self._steps(level), arguments.batch, x, initial)
+        if slowness and slowness not in self._warned_of:
+            self._warned_of += (slowness,)
+            warnings.warn(f"This cell runs a step at a time, which is slower: {slowness}.", stacklevel=_CALLER)
+        return result
 
 
 def check_options(layer: ScanLayer, **probabilities: float) -> None:

@@ -90,7 +90,8 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         return StockCell(form) if torch.compiler.is_compiling() else stock_cell(form)
 
     def _levels(self, x: Tensor, hx: Any, shows_all: bool) -> list[Level]:
-        cell, levels, plain = self._cell(shows_all), [], self._parameters
+        cell, levels = self._cell(shows_all), []
+        plain: dict[str, Any] = self._parameters
         for suffixes in self._suffixes():
             # getattr finds parametrized and replaced weights too, but is slow enough to matter on a small layer.
             names = [[name + suffix for name in cell.weight_names] for suffix in suffixes]

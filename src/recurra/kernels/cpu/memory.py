@@ -11,7 +11,7 @@ from torch import Tensor
 
 _POOLED_FLOATS = 128 * 1024  # the allocator recycles smaller blocks by itself
 _LINE_FLOATS = 16
-_CPU = torch.device("cpu")
+_TEMPLATE = torch.empty(0, dtype=torch.float32, device="cpu")
 _lock = threading.Lock()
 _idle: list[np.ndarray] = []
 _returned: deque[np.ndarray] = deque()  # filled by finalisers, which may run while the lock is held
@@ -22,7 +22,7 @@ def empty(*shape: int) -> Tensor:
     """Like `torch.empty`. The memory comes back here when the tensor's storage dies."""
     size = math.prod(shape)
     if size < _POOLED_FLOATS:
-        return torch.empty(*shape, dtype=torch.float32, device=_CPU)
+        return _TEMPLATE.new_empty(shape)
     block = _take(size)
     loan = block[:size].reshape(shape)
     weakref.finalize(loan, _returned.append, block).atexit = False

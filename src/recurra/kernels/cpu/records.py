@@ -36,7 +36,7 @@ class Instruction(NamedTuple):
     other_arena: int = 0  # a matmul's result, or an outer product's right operand
     other_column: int = 0
     depth: int = 0  # of the left operand
-    index: int = 0  # the port or batch sum; a sweep's address
+    subject: int = 0  # the port or batch sum; a sweep's address
     offset: int = 0  # into the packed weights or the batch sum
     stride: int = 0  # from panel to panel, or of the batch sum's rows
     private_offset: int = 0  # into a thread's own copy of the batch sums
@@ -128,10 +128,9 @@ class Cursor(NamedTuple):
     share: int
     block: int
     step: int
-    private_sums: int
-    first: int  # the group is the sequences order[first + spacing * i] for i < count
+    first: int  # the group is the sequences order[first + spacing * i] for i < size
     spacing: int
-    count: int
+    size: int
     start: int  # the steps in hand, and their rows
     stop: int
     rows: int

@@ -24,7 +24,7 @@ from recurra.kernels.cpu.records import (
 from recurra.kernels.cpu.split import Work, choose_split
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.threads import launcher
-from recurra.kernels.stages import Matmul, Move, Outer, Phase, Schedule, Stage, Sweep
+from recurra.kernels.stages import Arena, Matmul, Move, Outer, Phase, Schedule, Stage, Sweep
 
 LINE_FLOATS = 16
 _MEMBER = array("q", [0] * MEMBER_WORDS)
@@ -92,17 +92,22 @@ class Routine:
         instructions = _table(map(self._assemble, stages))
         phase_starts = _table([accumulate((len(schedule.stages[phase]) for phase in Phase), initial=0)])
         packings = _table(self._packings)
-        self._tables = (instructions, phase_starts, packings)
+        self._tables = (instructions, phase_starts, packings)  # the program holds only their addresses
         self.program = Program(
-            *map(address_of, (kernels, *self._tables)),
-            len(self._packings),
-            _rounded_up(self._packed_size, LINE_FLOATS),
-            self._sum_offsets[-1],
-            *strides,
-            schedule.is_backward,
-            ports,
-            sources,
-            len(sum_sizes),
+            kernels=address_of(kernels),
+            instructions=address_of(instructions),
+            phase_starts=address_of(phase_starts),
+            packings=address_of(packings),
+            packing_count=len(self._packings),
+            packed_size=_rounded_up(self._packed_size, LINE_FLOATS),
+            sums_size=self._sum_offsets[-1],
+            tape_stride=strides[Arena.TAPE],
+            block_stride=strides[Arena.BLOCK],
+            step_stride=strides[Arena.STEP],
+            is_backward=schedule.is_backward,
+            port_count=ports,
+            source_count=sources,
+            sum_count=len(sum_sizes),
         )
         self._program_table = _table([self.program])
         self._address = address_of(self._program_table)
@@ -146,9 +151,9 @@ class Routine:
 
     def _assemble(self, stage: Stage) -> Instruction:
         if isinstance(stage, Sweep):
-            return Instruction(Op.SWEEP, index=self._find(f"sweep{self._sweeps.index(stage)}"))
+            return Instruction(Op.SWEEP, subject=self._find(f"sweep{self._sweeps.index(stage)}"))
         if isinstance(stage, Move):
-            return Instruction(Op[stage.kind.upper()], *stage.place, stage.width, index=stage.port)
+            return Instruction(Op[stage.kind.upper()], *stage.place, stage.width, subject=stage.port)
         if isinstance(stage, Outer):
             places = (*stage.left, stage.width, *stage.right, stage.height)
             return Instruction(

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from recurra.cells.program import StepProgram
+from recurra.cells.program import StepProgram, Window
 from recurra.kernels.batch import Batch
 from recurra.kernels.cpu import memory
 from recurra.kernels.cpu.routine import Routine
@@ -36,19 +36,25 @@ def _state_ports(states: Sequence[Tensor | None], direction: int) -> list[int]:
     return words
 
 
+def _is_all_of(window: Window, shape: tuple[int, ...] | None) -> bool:
+    strides = tuple(math.prod(window.shape[axis + 1 :]) for axis in range(len(window.shape)))
+    return shape is not None and math.prod(window.shape) == math.prod(shape) and window.strides == strides
+
+
 class CpuScan:
     """Tensors are float32 with adjacent columns. Each direction has its own columns of the output."""
 
     def __init__(self, program: StepProgram, target: Target) -> None:
         self.program = program
         self.output_width = sum(node.width for node in program.output)
-        self._sum_sources = [total.source for total in program.batch_sums]
-        # A sum that is a whole gradient, as a bias's is, gets that shape from the start and so needs no view.
-        whole = {grad.source: grad.shape for grad in program.weight_grads if grad is not None and len(grad.shape) == 1}
-        self._sum_shapes = [
-            whole[total.source] if whole.get(total.source) == (math.prod(total.shape),) else total.shape
-            for total in program.batch_sums
+        self._sum_shapes = {total.source: total.shape for total in program.batch_sums}
+        # Most gradients are a whole batch sum. Those are made in their final shape, and need no view.
+        self._whole_grads = [
+            grad and _is_all_of(grad, self._sum_shapes.get(grad.source)) for grad in program.weight_grads
         ]
+        for grad, is_whole in zip(program.weight_grads, self._whole_grads, strict=True):
+            if grad and is_whole:
+                self._sum_shapes[grad.source] = grad.shape
         forward, backward = schedule(program, target.lanes)
         sources = len(program.weight_grads) + len(program.constants)
         work = measure(forward)
@@ -108,10 +114,14 @@ class CpuScan:
             *_sequence_port(input_grad, batch, adds=direction > 0),
             *_state_ports(state_grads, direction),
         ]
-        sums = [memory.empty(*shape) for shape in self._sum_shapes]
+        sums = [memory.empty(*shape) for shape in self._sum_shapes.values()]
         self._backward_routine.run(batch, direction, tape, ports, sources + sums)
-        for source, total in zip(self._sum_sources, sums, strict=True):
+        for source, total in zip(self._sum_shapes, sums, strict=True):
             sources[source] = total
         for operation in program.after_backward:
             operation.run(sources)
-        return [window and window.of(sources) for window in program.weight_grads]
+        grads = zip(program.weight_grads, self._whole_grads, strict=True)
+        return [
+            sources[grad.source] if grad and is_whole else grad.of(sources) if grad else None
+            for grad, is_whole in grads
+        ]

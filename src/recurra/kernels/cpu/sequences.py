@@ -39,7 +39,7 @@ def sequence_at(call: Any, rank: int) -> tuple[int, int]:
 @compiled(word, CallType, CursorType, word)
 def running(call: Any, cursor: Any, step: int) -> int:
     """How many of the group have a `step`."""
-    low, high = 0, cursor.count
+    low, high = 0, cursor.size
     if call.lengths == 0:
         return high
     while low < high:

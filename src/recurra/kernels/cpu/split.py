@@ -9,8 +9,12 @@ from typing import NamedTuple
 from recurra.kernels.cpu.records import Program, Split
 from recurra.kernels.stages import Matmul, Phase, Schedule, Sweep
 
-T = dict(cache=200_000, group=48, block=96_000, bigblock=384, together=None, min_work=300_000, smallblock=192)
-
+_CACHED_WEIGHTS = 200_000  # floats that stay in a core's second-level cache
+_BLOCK_FLOATS = 96_000  # of a block's rows, so that they stay there too
+_BLOCK_ROWS = 192
+_BLOCK_ROWS_FOR_LARGE_WEIGHTS = 384  # each block fetches all the weights from further away
+_GROUP_ROWS, _TEAM_GROUP_ROWS = 48, 192
+_WORK_FOR_A_THREAD = 300_000  # less is done sooner than a thread can be woken
 _MEETING_COST = 25_000  # for each thread, of the waits within one step
 _TRAFFIC = 1.04  # working together moves each step's rows between the cores
 
@@ -34,21 +38,23 @@ def measure(schedule: Schedule) -> Work:
 def _step_cost(work: Work, rows: int, sharers: int) -> float:
     """With few rows, a step waits for its weights to arrive from the second-level cache, or from further."""
     weights = work.recurrent / sharers
-    recurrent = weights * (max(rows, 3.5) if weights <= T["cache"] else max(1.1 * rows, 8))
+    recurrent = weights * (max(rows, 3.5) if weights <= _CACHED_WEIGHTS else max(1.1 * rows, 8))
     return recurrent + rows * work.hoisted / sharers + -(-rows // sharers) * work.pointwise
 
 
 def choose_split(work: Work, program: Program, batch: int, rows: int, threads: int) -> Split:
     """`rows` is the sum of the sequences' lengths."""
-    threads = max(1, min(threads, (rows + 4) * sum(work) // T["min_work"]))
-    team_cost, team = min((_step_cost(work, batch, size) * _TRAFFIC + _MEETING_COST * size, size) for size in range(1, threads + 1))
+    threads = max(1, min(threads, (rows + 4) * sum(work) // _WORK_FOR_A_THREAD))
+    team_cost, team = min(
+        (_step_cost(work, batch, size) * _TRAFFIC + _MEETING_COST * size, size) for size in range(1, threads + 1)
+    )
     together = team > 1 and team_cost < _step_cost(work, -(-batch // threads), 1)
     threads = team if together else max(1, min(threads, batch))
-    group_rows = max(1, min(batch, 192) if together else min(-(-batch // threads), T["group"]))
-    if program.packed_size + program.sums_size > T["cache"]:
-        block_rows = T["bigblock"]
+    group_rows = max(1, min(batch, _TEAM_GROUP_ROWS) if together else min(-(-batch // threads), _GROUP_ROWS))
+    if program.packed_size + program.sums_size > _CACHED_WEIGHTS:
+        block_rows = _BLOCK_ROWS_FOR_LARGE_WEIGHTS
     else:
-        block_rows = min(T["smallblock"], T["block"] // (program.block_stride + program.tape_stride))
+        block_rows = min(_BLOCK_ROWS, _BLOCK_FLOATS // (program.block_stride + program.tape_stride))
     block_rows = max(group_rows, min(block_rows, rows))
     size = group_rows * program.step_stride + (block_rows + 1) * program.block_stride
     return Split(threads, together, group_rows, block_rows, size + program.sums_size * (threads > 1 and not together))

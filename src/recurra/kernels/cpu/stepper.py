@@ -14,7 +14,7 @@ _NEEDS_PACKING, _PARITY = map(Call._fields.index, ("needs_packing", "parity"))
 
 
 class Stepper:
-    """Each `step` reads `x` (1, batch, input), fills `output`, and updates `state` (each (1, batch, width)) in place."""
+    """Each `step` reads `x`, fills `output` and updates `state` in place. All are (1, batch, width)."""
 
     def __init__(
         self, scan: CpuScan, weights: Sequence[Tensor], x: Tensor, output: Tensor, state: Sequence[Tensor]

@@ -63,7 +63,9 @@ class _Printer:
         with code.loop(code.args[4]) as row:
             self.rows = [code.at(arena, row, stride) for arena, stride in zip(code.args, self.strides, strict=False)]
             self._compute(self.narrow, 0, 1)
-            self.totals = {node: code.variable(code.constant(_NEUTRAL[node.detail], self.lanes)) for node in self.reductions}
+            self.totals = {
+                node: code.variable(code.constant(_NEUTRAL[node.detail], self.lanes)) for node in self.reductions
+            }
             if self.wide:
                 with code.loop(width // chunk) as index:
                     self._print_columns(code.mul(index, INT(chunk)), chunk, chunk)

@@ -33,13 +33,10 @@ class Target(NamedTuple):
 VECTOR_UNITS = {"avx512": (16, 32), "avx2": (8, 16), "neon": (4, 32), "sse": (4, 16)}
 
 
+@cache
 def current_target() -> Target:
     """The host. RECURRA_VECTOR_UNIT makes it use another unit's vector width and register count."""
-    return _host(os.environ.get("RECURRA_VECTOR_UNIT"))
-
-
-@cache
-def _host(forced_unit: str | None) -> Target:
+    forced_unit = os.environ.get("RECURRA_VECTOR_UNIT")
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     if triple.startswith(("aarch64", "arm64")):
         unit = "neon"

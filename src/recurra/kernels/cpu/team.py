@@ -36,12 +36,13 @@ def next_part(call: Any, cursor: Any, finished: int) -> int:
             claim = cursor.members + part * MEMBER_BYTES
             if acquire(claim + _PROGRESS_OFFSET) < cursor.round:
                 is_done = False
-                if spins >= _PATIENCE and acquire(claim) < cursor.round:
-                    if swap_if(claim, cursor.round - 1, cursor.round):
-                        cursor.is_impatient = 1
+                if spins >= _PATIENCE:
+                    # Having taken over once, expect to again, until a part turns out to be in hand.
+                    cursor.is_impatient = acquire(claim) < cursor.round and swap_if(
+                        claim, cursor.round - 1, cursor.round
+                    )
+                    if cursor.is_impatient:
                         return part
-                elif spins >= _PATIENCE:
-                    cursor.is_impatient = 0
         if is_done:
             return -1
         spins += 1

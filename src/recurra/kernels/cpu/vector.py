@@ -63,7 +63,11 @@ class Vector:
 
     def folded(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> "Vector":
         half = self.lanes // 2
-        return combine(self.shuffled(range(half)), self.shuffled(range(half, self.lanes))).folded(combine) if half else self
+        return (
+            combine(self.shuffled(range(half)), self.shuffled(range(half, self.lanes))).folded(combine)
+            if half
+            else self
+        )
 
 
 class Code(ir.IRBuilder):
