@@ -205,12 +205,16 @@ def test_torch_compile_keeps_the_scan_whole(make):
     assert all("recurra.scan" in graph for graph in graphs)
 
 
-def test_torch_compile_with_graph_breaks():
-    layer, x = nn.GRU(3, 6), torch.randn(4, 2, 3)
+@pytest.mark.filterwarnings("error:Dynamo")
+@each_layer
+def test_torch_compile_with_graph_breaks(make):
+    layer, x = make(), torch.randn(4, 2, 3)
 
     def model(x):
-        return layer(pack_padded_sequence(x * 2, [4, 2]))[1] + layer(x)[1]
+        loss = layer(pack_padded_sequence(x * 2, [4, 2]))[0].data.sum() + layer(x)[0].sum()
+        return torch.autograd.grad(loss, list(layer.parameters()))
 
+    torch.compiler.reset()
     assert_agree(torch.compile(model, backend="aot_eager")(x), model(x))
 
 

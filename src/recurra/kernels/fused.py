@@ -1,16 +1,19 @@
 """One layer on the fused kernels, as an autograd function."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C._dynamo import eval_frame
 
 from recurra.cells.cell import Cell, State
 from recurra.kernels.batch import Batch
 from recurra.kernels.cpu.memory import empty
 from recurra.kernels.cpu.scan import CpuScan
 from recurra.kernels.reference import reference_scan
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Layer(NamedTuple):
@@ -98,6 +101,13 @@ def reference_backward(
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
+def whole_or_eager(function: Function) -> Function:
+    """Dynamo may take this function into a graph. Where it cannot, it must not try again on each call inside."""
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    return function
+
+
 class _FusedScan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Layer, x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
@@ -109,6 +119,7 @@ class _FusedScan(torch.autograd.Function):
         return output, *final
 
     @staticmethod
+    @whole_or_eager
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         layer, saved, wanted = ctx.layer, ctx.saved_tensors, ctx.needs_input_grad[1:]
         tapes, inputs = saved[1 : 1 + len(layer.scans)], saved[1 + len(layer.scans) :]

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 from recurra.cells.cell import Cell, State, Step
 from recurra.cells.program import UnfusableError
 from recurra.kernels.backend import FUSED, Backend, choose_backend, compiled_scans, gradients_wanted, without_kernel
-from recurra.kernels.fused import Layer, fused_scan
+from recurra.kernels.fused import Layer, fused_scan, whole_or_eager
 from recurra.kernels.reference import reference_scan
 from recurra.nn.arguments import Arguments, Input, Lengths
 from recurra.nn.stream import Stream
@@ -108,6 +108,7 @@ class ScanLayer(torch.nn.Module):
 
     # A call.
 
+    @whole_or_eager
     def _run(self, input: Input, hx: Any, lengths: Lengths, resets: Input | None) -> tuple[Any, Any]:
         arguments, state, levels = self._prepare(input, hx, lengths, resets)
         backend = self._choose(arguments, state, levels)
