@@ -25,8 +25,9 @@ else:
     cut = len(text) * 9 // 10
     unit, train, valid, test = "char", text[:cut], None, text[cut:]  # the last tenth chooses nothing
 
+model = recurra.LanguageModel(unit=unit, time_limit=arguments.time_limit)
 started = perf_counter()
-model = recurra.LanguageModel(unit=unit, time_limit=arguments.time_limit).fit(train, valid)
+model.fit(train, valid)
 seconds = perf_counter() - started
 if arguments.save:
     model.save(arguments.save)

@@ -55,6 +55,15 @@ def test_a_large_file_is_read_in_blocks_and_mapped(tmp_path, monkeypatch, block_
     assert tokens(read(tmp_path / "a.txt", encoding="cp1252")) == ["déjà", "vu"] * 9 + ["\n"]
 
 
+def test_held_out_stretches_are_whole_lines_from_all_through_the_text():
+    rest, held = (
+        [int(line) for line in "".join(tokens(part)).split()]
+        for part in read("".join(f"{n}\n" for n in range(20_000)), "char").hold_out()
+    )
+    assert sorted(rest + held) == list(range(20_000))
+    assert 500 < len(held) < 700 and held[0] < 5_000 and 15_000 < held[-1] < rest[-1]
+
+
 def test_windows_carry_on_from_each_other_and_cover_the_text():
     numbered = Corpus(np.arange(104), [], np.arange(104))
     windows = list(numbered.windows(streams=4, steps=5, offset=17))

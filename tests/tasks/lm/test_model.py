@@ -18,7 +18,7 @@ def story(lines, seed=0):
 
 @pytest.fixture(scope="module")
 def model():
-    return LanguageModel(epochs=8, **SMALL).fit(story(300))
+    return LanguageModel(epochs=24, **SMALL).fit(story(300))
 
 
 def test_it_learns_all_that_can_be_learnt(model):
@@ -84,8 +84,9 @@ def test_units_and_cells_generate_plain_text_and_survive_saving(tmp_path, option
 
 
 def test_held_out_words_stay_out_of_the_vocabulary():
-    fitted = LanguageModel(epochs=1, **SMALL).fit(story(200) + "zebra")
+    fitted = LanguageModel(epochs=1, **SMALL).fit(story(100) + "zebra\n" + story(100) + "finale")
     assert "zebra" not in fitted.tokens_
+    assert "finale" in fitted.tokens_
     assert fitted.held_out_["unknown_tokens"] == 1
 
 

@@ -1,8 +1,9 @@
-"""Drawing text a token at a time, on NumPy arrays and the layers' streams."""
+"""Drawing text a token at a time, on the layers' streams."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import torch
 
 from recurra.tasks.lm.lexicon import UNKNOWN
 from recurra.tasks.lm.network import Network
@@ -17,14 +18,16 @@ class Reader:
     def __init__(self, network: Network) -> None:
         self.streams = [layer.stream() for layer in network.layers]  # type: ignore[operator]
         weights = (network.embedding, network.projection.weight, network.prior + network.bias)
-        self.embedding, self.projection, self.bias = (weight.detach().cpu().numpy() for weight in weights)
+        self.output, self.projection, self.bias = (weight.detach().cpu() for weight in weights)
+        self.embedding = self.output.numpy()
 
     def logits_after(self, tokens: Iterable[int]) -> np.ndarray:
         for token in tokens:
             x = self.embedding[token : token + 1]
             for stream in self.streams:
                 x = stream.step(x)
-        return self.embedding @ (self.projection @ x[0]) + self.bias
+        # Not NumPy's products: its threads and the layers' would spin against each other, for milliseconds a token.
+        return torch.addmv(self.bias, self.output, self.projection.mv(torch.from_numpy(x[0]))).numpy()
 
 
 def draw_tokens(network: Network, prompt: Iterable[int], sampling: Sampling) -> Iterator[int]:

@@ -28,7 +28,6 @@ from recurra.training import Budget, Objective
 
 _VOCABULARY_SIZE = 50_000
 _SAMPLE_CHARACTERS = 8_000_000  # from which the subwords are learnt
-_HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT = 0.03, 100, 50_000
 _CHECK_TOKENS = 16_384
 
 
@@ -47,7 +46,7 @@ class LanguageModel(LanguageModelOptions, Task):
         return self._lexicon.tokens
 
     def fit(self, text: Any, valid: Any = None, *, encoding: str | None = None) -> Self:
-        """Without `valid`, the end of the text is held out."""
+        """Without `valid`, a few stretches of the text are held out."""
         with self._fitting():
             blocks = read_blocks(text, encoding, self.notes_)
             sample = _first_blocks(blocks)
@@ -58,7 +57,7 @@ class LanguageModel(LanguageModelOptions, Task):
             corpus, held = Corpus.read(chain(sample, blocks), pipeline), None
             del sample, lines
             if valid is None:
-                corpus, held = _hold_out(corpus)
+                corpus, held = corpus.hold_out()
             self._choose_vocabulary(pipeline, corpus)
             if valid is not None:
                 held = self._read(valid, encoding, self.notes_)
@@ -187,11 +186,3 @@ def _first_blocks(blocks: Iterator[Block]) -> list[Block]:
         taken.append(block)
         size += sum(map(len, block.lines)) + len(block.lines)
     return taken
-
-
-def _hold_out(corpus: Corpus) -> tuple[Corpus, Corpus | None]:
-    size = int(np.clip(_HELD_OUT_SHARE * len(corpus), _LEAST_HELD_OUT, _MOST_HELD_OUT))
-    if len(corpus) < 10 * size:
-        return corpus, None
-    cut = corpus.line_start_near(len(corpus) - size, size // 2)
-    return corpus.part(0, cut), corpus.part(cut, len(corpus))
