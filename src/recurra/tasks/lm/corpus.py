@@ -63,7 +63,7 @@ class Corpus:
             return self, None
         count = int(np.clip(size // _LEAST_STRETCH, 1, _MOST_STRETCHES))
         length, middles = size // count, (2 * np.arange(count) + 1) * len(self) // (2 * count)
-        cuts = [self._line_start(at + side * length // 2, length // 2) for at in middles for side in (-1, 1)]
+        cuts = [self._line_start(at + side * length // 2, length // 2) for at in middles.tolist() for side in (-1, 1)]
         parts = [self.codes[start + 1 : stop + 1] for start, stop in pairwise([0, *cuts, len(self)])]
         return replace(self, codes=_stored(parts[::2])), replace(self, codes=_stored(parts[1::2]))
 

@@ -38,7 +38,7 @@ class Streams:
         for ids in self.corpus.windows(streams, steps, int(rng.integers(len(self.corpus)))):
             ids[self.stands_for_unknown[ids] & (rng.random(ids.shape) < 0.5)] = UNKNOWN
             keeps = rng.random((streams, 1)) >= steps / (steps + _TOKENS_BETWEEN_RESETS)
-            yield ids, keeps, self.strata and self.strata.draw(rng)
+            yield ids, keeps, self.strata.draw(rng) if self.strata else None
 
     def loss(self, batch: Batch) -> Tensor:
         network, strata = self.network, self.strata

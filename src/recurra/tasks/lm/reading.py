@@ -34,7 +34,7 @@ def read_blocks(text: Any, encoding: str | None, notes: list[str]) -> Iterator[B
         return
     sources = [text] if isinstance(text, os.PathLike) else as_list(text, "The text must be a str or a Path")
     if all(isinstance(source, str) for source in sources):
-        yield from _blocks(source.removesuffix("\n") + "\n" for source in sources)
+        yield from _blocks(str(source).removesuffix("\n") + "\n" for source in sources)
         return
     for source in sources:
         if not isinstance(source, os.PathLike):
