@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from chart import draw
 from shapes import GATES, SHAPES, Case, random_shapes
-from timing import matmul_rate, medians, onnx_session, print_header, print_row, print_summary
+from timing import matmul_rates, medians, onnx_session, print_header, print_row, print_summary
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 
@@ -38,10 +38,10 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chart", help="write a chart of the named shapes to this file")
     options = parser.parse_args()
-    rate, rows, short = matmul_rate(), [], []
-    print(f"{torch.get_num_threads()} threads; torch.mm runs at {rate / 1e9:.0f} GFLOP/s. Times are in ms.")
-    inference = [] if options.random else ["inference", "torch.nn", "ratio", "ONNX Runtime", "ratio"]
-    print_header("shape", "cell", "training", "torch.nn", "ratio", "GFLOP/s", *inference)
+    (rate, best_rate), rows, short = matmul_rates(), [], []
+    print(f"{torch.get_num_threads()} threads; GFLOP/s of torch.mm {rate / 1e9:.0f}, of oneDNN {best_rate / 1e9:.0f}.")
+    inference = [] if options.random else ["inference, ms", "torch.nn", "ratio", "ONNX Runtime", "ratio"]
+    print_header("shape", "cell", "training, ms", "torch.nn", "ratio", "GFLOP/s", *inference)
     for shape in random_shapes(options.random, options.seed) if options.random else SHAPES:
         for kind in GATES:
             case = Case(shape, kind)

@@ -8,6 +8,8 @@ import warnings
 import onnxruntime
 import torch
 
+from recurra.nn.dense import product
+
 
 def medians(contenders, seconds=0.05, rounds=3, pause=0.0):
     """Median seconds of each function. They take turns, so that a drift in the machine's speed falls on all alike.
@@ -26,10 +28,11 @@ def medians(contenders, seconds=0.05, rounds=3, pause=0.0):
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def matmul_rate():
-    """FLOP/s of a large torch.mm."""
+def matmul_rates():
+    """FLOP/s of a large torch.mm, and of the same product on oneDNN, which is faster on some processors."""
     square = torch.randn(2048, 2048)
-    return 2 * 2048**3 / medians({"mm": lambda: square @ square}, seconds=0.2)["mm"]
+    times = medians({"mm": lambda: square @ square, "oneDNN": lambda: product(square, square)}, seconds=0.2)
+    return [2 * 2048**3 / seconds for seconds in times.values()]
 
 
 def onnx_session(module, inputs, threads):
