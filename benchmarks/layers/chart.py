@@ -16,7 +16,7 @@ def draw(rows, titles, path):
             axes.barh(places, [ratio - 1 for ratio in ratios], 0.26, left=1, color=colour, label=kind)
             for place, ratio in zip(places, ratios, strict=True):
                 axes.text(max(ratio, 1) * 1.05, place, f"{ratio:.1f}×", va="center", fontsize=8)
-        axes.set(xscale="log", xlim=(0.7, 150), ylim=(len(shapes) - 0.4, -0.6), title=title, xlabel="times as fast")
+        axes.set(xscale="log", xlim=(0.5, 200), ylim=(len(shapes) - 0.4, -0.6), title=title, xlabel="times as fast")
         axes.set_xticks([1, 2, 4, 10, 30, 100], ["1", "2", "4", "10", "30", "100"])
         axes.set_yticks(range(len(shapes)), shapes)
         axes.minorticks_off()

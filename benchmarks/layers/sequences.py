@@ -46,7 +46,7 @@ def main():
         for kind in GATES:
             case = Case(shape, kind)
             train = medians(
-                {name: partial(case.train, name) for name in case.layers}, seconds=0.03 if options.random else 0.1
+                {name: partial(case.train, name) for name in case.layers}, seconds=0.15 if options.random else 0.4
             )
             ours, ratios = train["recurra"], [train["torch"] / train["recurra"]]
             cells = [ours * 1e3, train["torch"] * 1e3, ratios[0], round(3 * case.flops / ours / 1e9)]
@@ -54,7 +54,7 @@ def main():
                 short.append(f"{shape.name} {kind}")
             if inference:
                 contenders = {name: partial(case.infer, name) for name in case.layers}
-                infer = medians(contenders | {"onnx": onnx_call(case, shape.packed)}, pause=0.06)
+                infer = medians(contenders | {"onnx": onnx_call(case, shape.packed)}, seconds=0.4, pause=0.05)
                 ratios += [infer["torch"] / infer["recurra"], infer["onnx"] / infer["recurra"]]
                 cells += [infer["recurra"] * 1e3, infer["torch"] * 1e3, ratios[1], infer["onnx"] * 1e3, ratios[2]]
             print_row(shape.name, kind, *cells)

@@ -11,17 +11,20 @@ import torch
 from recurra.nn.dense import product
 
 
-def medians(contenders, seconds=0.05, rounds=3, pause=0.0):
-    """Median seconds of each function. They take turns, so that a drift in the machine's speed falls on all alike.
+def medians(contenders, seconds=0.3, pause=0.0):
+    """Median seconds of each function, given about `seconds` each and at least three turns.
 
-    `pause` lets one library's idle threads stop spinning before the next one's turn.
+    Turns are short, so that a drift in the machine's speed falls on all alike. `pause` lets one library's idle
+    threads stop spinning before the next one's turn.
     """
     times = {name: [] for name in contenders}
-    for _ in range(rounds):
+    turns, deadline = 0, time.perf_counter() + seconds * len(contenders)
+    while turns < 3 or time.perf_counter() < deadline:
+        turns += 1
         for name, function in contenders.items():
             time.sleep(pause)
             function()
-            end = time.perf_counter() + seconds
+            end = time.perf_counter() + 0.015
             while (start := time.perf_counter()) < end:
                 function()
                 times[name].append(time.perf_counter() - start)
@@ -31,7 +34,7 @@ def medians(contenders, seconds=0.05, rounds=3, pause=0.0):
 def matmul_rates():
     """FLOP/s of a large torch.mm, and of the same product on oneDNN, which is faster on some processors."""
     square = torch.randn(2048, 2048)
-    times = medians({"mm": lambda: square @ square, "oneDNN": lambda: product(square, square)}, seconds=0.2)
+    times = medians({"mm": lambda: square @ square, "oneDNN": lambda: product(square, square)})
     return [2 * 2048**3 / seconds for seconds in times.values()]
 
 

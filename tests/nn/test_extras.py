@@ -148,7 +148,7 @@ def test_a_stream_equals_the_whole_sequence(make, name):
     layer, x = make(), torch.randn(6, 2, 3)
     expected = layer.eval()(x)[0]
     with backend(name):
-        stream = layer.train().stream(2)
+        stream = layer.train().stream(2, threads=2)
         torch.nn.init.zeros_(next(layer.parameters()))  # the stream has a snapshot
         for _ in range(2):
             assert_agree(torch.tensor(np.stack([stream.step(row) for row in x.double().numpy()])), expected)

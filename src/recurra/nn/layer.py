@@ -75,9 +75,9 @@ class ScanLayer(torch.nn.Module):
                 x = torch.empty(len(level.cells) * level.cells[0].output_width, requires_grad=wanted is not None)
         return backend
 
-    def stream(self, batch_size: int = 1) -> Stream:
+    def stream(self, batch_size: int = 1, *, threads: int = 1) -> Stream:
         """Inference one step at a time, on a snapshot of the weights."""
-        return Stream(self, batch_size)
+        return Stream(self, batch_size, threads)
 
     # What a subclass supplies.
 

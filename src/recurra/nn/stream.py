@@ -16,12 +16,12 @@ from recurra.kernels.cpu.stepper import Stepper
 class Stream:
     """Steps a snapshot of a layer, in evaluation mode and on the CPU, from a zero state. One thread at a time."""
 
-    def __init__(self, layer: Any, batch_size: int) -> None:
+    def __init__(self, layer: Any, batch_size: int, threads: int) -> None:
         if layer.bidirectional:
             raise ValueError("A bidirectional layer cannot stream: its output depends on steps that are still to come.")
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, got {batch_size}.")
-        self.batch_size = batch_size
+        if batch_size < 1 or threads < 1:
+            raise ValueError(f"batch_size and threads must be at least 1, got {batch_size} and {threads}.")
+        self.batch_size, self._threads = batch_size, threads
         # Tensors computed from parameters, as weight norm leaves behind, cannot be deep-copied as they are.
         computed = {id(tensor): tensor.detach().clone() for tensor in Inventory(layer).tensors if not tensor.is_leaf}
         self._layer = copy.deepcopy(layer, computed).cpu().eval().requires_grad_(False)
@@ -68,7 +68,7 @@ class Stream:
                 (scan,) = compiled_scans([cell], x.shape[-1], [weights], None)
                 output = x.new_zeros(1, self.batch_size, cell.output_width)
                 state = [x.new_zeros(1, self.batch_size, width) for width in cell.state_widths]
-                self._steppers.append(Stepper(scan, weights, x, output, state))
+                self._steppers.append(Stepper(scan, weights, x, output, state, self._threads))
                 self._states += [entry.numpy() for entry in state]
                 x = output
             self._output = x[0].numpy()

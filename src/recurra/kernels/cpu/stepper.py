@@ -17,11 +17,11 @@ class Stepper:
     """Each `step` reads `x`, fills `output` and updates `state` in place. All are (1, batch, width)."""
 
     def __init__(
-        self, scan: CpuScan, weights: Sequence[Tensor], x: Tensor, output: Tensor, state: Sequence[Tensor]
+        self, scan: CpuScan, weights: Sequence[Tensor], x: Tensor, output: Tensor, state: Sequence[Tensor], threads: int
     ) -> None:
         batch, routine = Batch(x), scan.forward_routine
         batch.index(x)
-        split, scratch_size = routine.split(batch.size, batch.rows, batch.threads)
+        split, scratch_size = routine.split(batch.size, batch.rows, min(threads, batch.threads))
         scratch, sources = memory.empty(scratch_size), scan.program.sources(weights)
         self._kept = (scan, scratch, sources, x, output, state)  # the record holds only their addresses
         ports = scan.forward_ports(batch, 0, x, output, (*state, *state))

@@ -16,7 +16,8 @@ class Reader:
     """Reads tokens, and scores the one that comes next."""
 
     def __init__(self, network: Network) -> None:
-        self.streams = [layer.stream() for layer in network.layers]  # type: ignore[operator]
+        threads = torch.get_num_threads()
+        self.streams = [layer.stream(threads=threads) for layer in network.layers]  # type: ignore[operator]
         weights = (network.embedding, network.projection.weight, network.prior + network.bias)
         self.output, self.projection, self.bias = (weight.detach().cpu() for weight in weights)
         self.embedding = self.output.numpy()
