@@ -40,6 +40,10 @@ def test_a_sentence_gets_the_same_tags_alone_or_in_any_batch(model):
     assert model.predict([]) == []
 
 
+def test_a_file_without_sentence_breaks_is_noted():
+    assert "2,002 words" in Tagger(**SMALL, epochs=1).fit([["a", "b"] * 1001], [["X", "Y"] * 1001]).notes_[0]
+
+
 def test_even_an_untrained_model_opens_no_span_with_an_inside_tag():
     model = Tagger(**SMALL, epochs=1, learning_rate=1e-9).fit(*corpus(30))
     model._network.output.bias.data[model.tags_.index("I-LOC")] = 10

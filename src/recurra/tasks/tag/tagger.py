@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from recurra.training import Budget, Objective, Optimization
 MAX_TAGS = 1_000  # the CRF's work for each word is the square of this
 _VOCABULARY_SIZE = 50_000
 _HELD_OUT_SHARE = 0.03
+_LONGEST_USUAL_SENTENCE = 2_000
 _SCORING_TOKENS = 4_096
 _RARE_WORD_COUNT = 0.8  # a word seen n times is read as UNK with odds of this to n
 
@@ -46,6 +47,8 @@ class Tagger(TaggerOptions, WordTask):
         with self._fitting():
             training, held = self._split(as_tagged(sentences, tags), valid)
             tokens, gold = Tokens.from_lists(training[0]), self._number_tags(training[1])
+            if (longest := gold.lengths.max()) > _LONGEST_USUAL_SENTENCE:
+                self.notes_.append(f"One sentence has {longest:,} words. Are the breaks between sentences missing?")
             self._encoder = SentenceEncoder.fit(
                 tokens, self.lowercase, self.vocab_size or _VOCABULARY_SIZE, self.min_count or 1
             )
@@ -90,11 +93,8 @@ class Tagger(TaggerOptions, WordTask):
         by_rarity = np.argsort(np.argsort(np.bincount(codes.values)))
         rarest_tag = np.minimum.reduceat(by_rarity[codes.values], codes.offsets[:-1])
         held = hold_out(number_copies(Tokens.from_lists(sentences)), rarest_tag, self.seed, _HELD_OUT_SHARE)
-        kept, out = (np.flatnonzero(mask) for mask in (~held, held))
-        return ([sentences[i] for i in kept], [tags[i] for i in kept]), (
-            [sentences[i] for i in out],
-            [tags[i] for i in out],
-        )
+        training = list(compress(sentences, ~held)), list(compress(tags, ~held))
+        return training, (list(compress(sentences, held)), list(compress(tags, held)))
 
     def _number_tags(self, tags: list[list[str]]) -> Ragged:
         tokens = Tokens.from_lists(tags)
