@@ -74,11 +74,23 @@ def scan_group(call: Any, cursor: Any, tape_start: int, tape_stop: int) -> None:
 
 
 @compiled(types.void, CallType, CursorType, word, word)
+def pack_weights(call: Any, cursor: Any, part: int, parts: int) -> None:
+    program = program_at(call.program, 0)
+    for index in range(program.packing_count if call.needs_packing else 0):
+        packing = packing_at(program.packings, index)
+        source = words_at(cursor.sources)[packing.source]
+        pack(kernels_at(program.kernels, 0), packing, source, cursor.packed, part, parts)
+
+
+@compiled(types.void, CallType, CursorType, word, word)
 def scan_share(call: Any, cursor: Any, share: int, shares: int) -> None:
     """Scan a share of the batch. Sequences of unequal length are dealt out in turn, so that shares weigh the same."""
     program = program_at(call.program, 0)
     cursor.share, cursor.has_summed = share, 0
     cursor.step = call.scratch + (program.packed_size + share * call.share_size) * FLOAT_BYTES
+    if call.packs_apart:
+        cursor.packed, cursor.step = cursor.step, cursor.step + program.packed_size * FLOAT_BYTES
+        pack_weights(call, cursor, 0, 1)
     cursor.block = cursor.step + call.group_rows * program.step_stride * FLOAT_BYTES
     if call.lengths == 0:
         first, stop = portion(call.batch, share, shares)
@@ -132,12 +144,10 @@ def scan(address: int) -> None:
     mode = float_mode()
     set_float_mode(mode | FLUSH_DENORMALS)
 
-    part = next_part(call, cursor, -1) if call.needs_packing else -1
+    cursor.packed = call.scratch
+    part = next_part(call, cursor, -1) if call.needs_packing and not call.packs_apart else -1
     while part >= 0:
-        for index in range(program.packing_count):
-            packing = packing_at(program.packings, index)
-            source = words_at(sources)[packing.source]
-            pack(kernels_at(program.kernels, 0), packing, source, call.scratch, part, call.threads)
+        pack_weights(call, cursor, part, call.threads)
         part = next_part(call, cursor, part)
     if call.together:
         scan_share(call, cursor, 0, 1)

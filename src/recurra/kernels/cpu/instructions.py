@@ -63,7 +63,7 @@ def execute(call: Any, cursor: Any, todo: Any, part: int, parts: int) -> None:
     if todo.op == MATMUL:
         lanes = kernels.lanes
         low, high = portion(todo.width // lanes, part, parts)
-        weights = (call.scratch + (todo.offset + low * todo.stride) * FLOAT_BYTES, todo.stride, lanes)
+        weights = (cursor.packed + (todo.offset + low * todo.stride) * FLOAT_BYTES, todo.stride, lanes)
         sizes = (cursor.rows, todo.depth, (high - low) * lanes)
         result = (other + low * lanes * FLOAT_BYTES, other_stride, 0)
         matmul(kernels, sizes, (table, stride, 1), weights, result, (cursor.start + call.parity) & 1)

@@ -77,6 +77,7 @@ class Split(NamedTuple):
     together: int
     group_rows: int  # sequences scanned at a time
     block_rows: int  # rows of a block of steps, at most
+    packs_apart: int  # each share packs the weights for itself, so that they never cross between cores
     share_size: int  # floats of scratch for each thread that works apart
 
 
@@ -97,6 +98,7 @@ class Call(NamedTuple):
     together: int
     group_rows: int
     block_rows: int
+    packs_apart: int
     share_size: int
     parity: int  # flipped by a caller that scans one step at a time
     arrivals: int
@@ -126,6 +128,7 @@ class Cursor(NamedTuple):
     sources: int
     sums: int
     share: int
+    packed: int
     block: int
     step: int
     first: int  # the group is the sequences order[first + spacing * i] for i < size

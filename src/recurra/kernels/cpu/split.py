@@ -57,4 +57,7 @@ def choose_split(work: Work, program: Program, batch: int, rows: int, threads: i
         block_rows = min(_BLOCK_ROWS, _BLOCK_FLOATS // (program.block_stride + program.tape_stride))
     block_rows = max(group_rows, min(block_rows, rows))
     size = group_rows * program.step_stride + (block_rows + 1) * program.block_stride
-    return Split(threads, together, group_rows, block_rows, size + program.sums_size * (threads > 1 and not together))
+    is_apart = threads > 1 and not together
+    packs_apart = is_apart and program.packed_size <= _CACHED_WEIGHTS
+    size += program.packed_size * packs_apart + program.sums_size * is_apart
+    return Split(threads, together, group_rows, block_rows, packs_apart, size)
