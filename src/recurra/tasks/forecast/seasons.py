@@ -82,7 +82,7 @@ def _strongest(dips: np.ndarray, rows: int) -> int | None:
         return None
     first = lags[dips[lags] >= 0.75 * dips[lags].max()][0]
     # A smooth season's dip is broad, and its repeats pin the length down.
-    nearby = np.arange(first, max(int(1.4 * first), first + 1))
+    nearby = np.arange(first - first // 10, max(int(1.4 * first), first + 1))
     repeats = np.arange(1, min((len(dips) - 1) // nearby[-1], 4) + 1)
     return int(nearby[dips[nearby[:, None] * repeats].sum(1).argmax()])
 
