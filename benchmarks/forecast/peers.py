@@ -40,7 +40,7 @@ class Lags:
         error = np.abs(forecast - actual)
         changes = pd.Series(self.actual).diff(self.case.seasons[0]).abs()[self.trains]
         unit = changes.groupby(self.lane[self.trains]).mean()[self.lane[self.origins]].to_numpy()[:, None]
-        smape = 200 * error / (np.abs(forecast) + np.abs(actual))
+        smape = 200 * error / (np.abs(forecast) + np.abs(actual)).clip(1e-12)
         return {"mae": error, "mse": error**2, "smape": smape, "mase": error / unit}
 
     def fit_lightgbm(self):

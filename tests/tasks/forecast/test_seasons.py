@@ -31,5 +31,6 @@ def test_noise_and_random_walks_have_none(seed):
 
 
 def test_a_year_of_days_keeps_to_the_weekday():
-    values = (STEPS % 7 > 4) + np.sin(2 * np.pi * STEPS / 365.25) + np.random.default_rng(0).normal(0, 0.1, len(STEPS))
-    assert seasons_of(values, (7, 365)) == (7, 364)
+    weekly = (STEPS % 7 > 4) + np.random.default_rng(0).normal(0, 0.1, len(STEPS))
+    assert seasons_of(weekly, (7, 365)) == (7,)
+    assert seasons_of(weekly + (STEPS % 365 > 350), (7, 365)) == (7, 364)

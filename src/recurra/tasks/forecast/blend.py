@@ -11,8 +11,8 @@ from recurra.tasks.forecast.features import DECAYS, SPANS, FeatureMaker
 
 _RIDGE = 60.0  # in rows of evidence
 _KNOTS, _FITTED_STEPS = 5, 16
-_SAMPLE_CELLS = 12_000_000
-_REWEIGHTINGS = 4
+_SAMPLE_CELLS, _SAMPLE_ORIGINS = 6_000_000, 32_768
+_REWEIGHTINGS = 3
 
 
 class Inputs(IntEnum):
@@ -35,9 +35,8 @@ class BlendRegression:
         self.basis, self.steps = source.tensor(basis), source.tensor(steps.astype(int) - 1)
         stands_for = source.tensor(np.gradient(steps) if len(steps) > 1 else steps).float()
         size = features.aligned_size + features.summary_size
-        count = min(
-            _SAMPLE_CELLS // (size * len(steps) * s.origins) + 1, 8 * self.rows // s.origins + 1, self.rows, 4096
-        )
+        wanted = min(_SAMPLE_CELLS // (size * len(steps)), _SAMPLE_ORIGINS, 8 * self.rows)
+        count = min(wanted // s.origins + 1, self.rows, 4096)
         origins, parts = sampler.draw(rng, count), []
         chunk = max(100_000 // (s.origins * s.horizon + s.lookback), 1)
         for first in range(0, count, chunk):

@@ -113,7 +113,7 @@ class FeatureMaker(nn.Module):
         level = (((windows.anchor - constants[:, 0]).float()[:, None] + carried * scale) / spread).clamp(-3, 3)
         absolute = [level[:, ends, None], torch.ones_like(last[..., :1])]
         absolute += [windows.calendar[:, : length - first][:, ends, -2:]] * self.yearly
-        past = windows.past.numbers[..., : self.linear_covariates].mT
+        past = windows.past.numbers[..., : self.linear_covariates].mT.contiguous()
         past = _averages(past.nan_to_num(), 1 - past.isnan().float(), averaging)
         summary = [_limit(own).flatten(2), 3 * (past[..., 1:] - past[..., :1]).flatten(2), past[..., 0], *absolute]
 

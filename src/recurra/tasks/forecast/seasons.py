@@ -9,6 +9,7 @@ from recurra.tasks.forecast.spans import Span, ratio
 LONGEST_SEASON = 2016  # a week of five-minute steps
 _SAMPLE_SERIES, _SAMPLE_ROWS = 200, 20_000
 _CALENDAR_DIP, _FOUND_DIP, _MULTIPLE_DIP = 0.03, 0.2, 0.1  # the calendar's seasons need less evidence
+_ADDED_DIP = 0.015
 
 
 def variograms(values: np.ndarray, span: Span) -> np.ndarray:
@@ -48,8 +49,8 @@ def find_seasons(variogram: np.ndarray, from_calendar: Sequence[int]) -> tuple[i
     if found and dips[found] > max((dips[season] + _FOUND_DIP for season in seasons), default=0):
         seasons = [*(season for season in seasons[:1] if found % season == 0), found]
     if len(seasons) == 1:
-        seasons += _multiple(variogram, seasons[0])
-    return tuple(seasons[:2])
+        return (*seasons, *_multiple(variogram, seasons[0]))
+    return tuple(season for season in seasons[:2] if season == seasons[0] or _adds(variogram, seasons[0], season))
 
 
 def best_naive_season(values: np.ndarray, span: Span, seasons: Sequence[int], horizon: int) -> int:
@@ -85,6 +86,12 @@ def _strongest(dips: np.ndarray, rows: int) -> int | None:
     nearby = np.arange(first - first // 10, max(int(1.4 * first), first + 1))
     repeats = np.arange(1, min((len(dips) - 1) // nearby[-1], 4) + 1)
     return int(nearby[dips[nearby[:, None] * repeats].sum(1).argmax()])
+
+
+def _adds(variogram: np.ndarray, short: int, long: int) -> bool:
+    """A multiple of a season dips with it, so the long one must also dip below the multiples beside it."""
+    beside = variogram[:, [long - short, min(long + short, variogram.shape[1] - 1)]].mean(1)
+    return bool(_mean_over_series(1 - ratio(variogram[:, long], beside)) > _ADDED_DIP)
 
 
 def _multiple(variogram: np.ndarray, season: int) -> list[int]:

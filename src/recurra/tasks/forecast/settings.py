@@ -84,6 +84,7 @@ def choose_settings(panel: Panel, split: Split, options: ForecastOptions) -> Set
         steps = min(steps, int(np.clip(-(-max(2 * horizon, 2 * shortest, 24) // patch), 7, 24)))
     rows = int(train.lengths.sum()) * len(targets)
     small = rows < 100_000
+    width = 96 if rows >= 200_000 else 32 if small and rows < 10_000 * horizon else 64
     lag = _lag(base_season, horizon, lookback)
     several, train_rows = len(panel.lengths) > 1, train.rows()[1]
 
@@ -102,7 +103,7 @@ def choose_settings(panel: Panel, split: Split, options: ForecastOptions) -> Set
         patch=patch,
         steps=steps,
         origins=1 if textbook else int(np.clip(min(192, np.median(train.lengths) // 4) // patch, 1, 64)),
-        hidden_size=options.hidden_size or (128 if textbook else 32 if small else 64 if rows < 200_000 else 96),
+        hidden_size=options.hidden_size or (128 if textbook else width),
         num_layers=options.num_layers or (2 if textbook else 1),
         dropout=(0.2 if textbook or small else 0.1) if options.dropout is None else options.dropout,
         several_series=several,
