@@ -73,6 +73,12 @@ def test_yes_or_no_is_forecast_as_a_probability(daily):
     np.testing.assert_allclose(rows["forecast"].groupby(cloudy[1000:]).mean(), [0.1, 0.8], atol=0.08)
 
 
+def test_random_yes_or_no_is_never_called_certain(daily):
+    table = daily((np.random.default_rng(0).random(300) < 0.3).astype(int))
+    rows = Forecaster(horizon=3, target="y", epochs=1).fit(table[:250]).backtest(table)
+    assert rows["forecast"].between(0.05, 0.6).all()
+
+
 def test_series_of_very_different_sizes_are_forecast_alike():
     steps, rng = np.arange(200), np.random.default_rng(0)
     frames = [

@@ -9,7 +9,7 @@ from torch import Tensor
 from recurra.tasks.forecast.examples import Sampler, relative_weight
 from recurra.tasks.forecast.features import DECAYS, SPANS, FeatureMaker
 
-_RIDGE = 60.0  # in rows of evidence
+_RIDGE, _RIDGE_FOR_EVENTS = 60.0, 300.0  # in rows of evidence
 _KNOTS, _FITTED_STEPS = 5, 16
 _SAMPLE_CELLS, _SAMPLE_ORIGINS = 6_000_000, 32_768
 _REWEIGHTINGS = 3
@@ -29,6 +29,8 @@ class BlendRegression:
     def __init__(self, features: FeatureMaker, sampler: Sampler, rng: np.random.Generator) -> None:
         s, source = features.settings, sampler.examples.source
         self.features, self.rows = features, len(sampler.cells)
+        self.events = all(target.power == 2 and target.kind in ("count", "yes/no") for target in s.targets)
+        self.ridge = _RIDGE_FOR_EVENTS if self.events else _RIDGE
         steps = np.unique(np.r_[np.geomspace(1, s.horizon, 6), np.linspace(1, s.horizon, _FITTED_STEPS - 4)].round())
         knots = np.linspace(0, np.log(s.horizon), min(s.horizon, _KNOTS))
         basis = np.column_stack([np.interp(np.log(np.arange(s.horizon) + 1), knots, hat) for hat in np.eye(len(knots))])
@@ -66,7 +68,9 @@ class BlendRegression:
         prior = torch.zeros(s.horizon, size, device=self.x.device)
         summary = prior[:, aligned : aligned + self.features.own_size].unflatten(1, (-1, SPANS))
         ahead = torch.arange(s.horizon, device=prior.device)
-        if s.base_season == 1:
+        if self.events:
+            prior[:, aligned - 2] = 0.8  # one event says little about the rate: lean on the smoothed base
+        elif s.base_season == 1:
             summary[:, 0, 1] = 0.2
             summary[:, 1, -1] = 0.5 * (0.97**ahead).cumsum(0) / s.lag
         else:
@@ -82,7 +86,7 @@ class BlendRegression:
         weight = self.weight[:, samples]
         weight = weight * (self.rows * y.shape[1] / self.y.shape[1] / weight.sum().clamp(min=1e-9))
         y = y - (x @ prior[self.steps, :size, None])[..., 0]
-        penalty = _RIDGE * self.basis.mean(0).clamp(min=0.05).repeat_interleave(size).diag()
+        penalty = self.ridge * self.basis.mean(0).clamp(min=0.05).repeat_interleave(size).diag()
         residual, change = y, torch.zeros_like(prior)
         for _ in range(1 if squared.all() else _REWEIGHTINGS):
             weighted = (x * weight.where(squared, weight * 0.6 / residual.abs().clamp(min=0.15))[..., None]).mT

@@ -36,7 +36,7 @@ class Embedder(nn.Module):
         self.size = numbers + bool(numbers) + sum(min(size, 8) for size in categories)
         with torch.no_grad():
             for weight in self.parameters():
-                weight *= 0.3
+                weight.mul_(0.3)
 
     def forward(self, columns: Columns) -> Tensor:
         parts = [squash(columns.numbers.nan_to_num())]

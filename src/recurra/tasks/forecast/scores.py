@@ -42,7 +42,8 @@ class Evaluation:
         def table(records: list[dict[str, Any]]) -> pd.DataFrame:
             return pd.DataFrame(records).astype(dict.fromkeys(_METRICS, float) if records else {})
 
-        return cls(**state | {name: table(state[name]) for name in ("overall", "by_step", "by_series")})
+        tables: dict[str, Any] = {name: table(state[name]) for name in ("overall", "by_step", "by_series")}
+        return cls(**state | tables)
 
     def gain(self, target: str, metric: str = "mae") -> tuple[float, str]:
         """The share of the better naive forecast's error that the model saves, and that forecast's name."""

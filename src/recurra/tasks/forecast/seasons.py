@@ -44,7 +44,9 @@ def find_seasons(variogram: np.ndarray, from_calendar: Sequence[int]) -> tuple[i
     # A year of days repeats best on the same weekday.
     if len(candidates) > 1 and candidates[0] < len(dips) and dips[candidates[0]] > _CALENDAR_DIP:
         candidates = [season - season % candidates[0] for season in candidates]
-    seasons = [season for season in candidates if season < len(dips) and dips[season] > _CALENDAR_DIP]
+    pairs = np.cumsum(np.isfinite(variogram).sum(0)[::-1])[::-1]  # by lag
+    needed = (2.5 / np.sqrt(pairs.clip(1))).clip(_CALENDAR_DIP, 0.3)
+    seasons = [season for season in candidates if season < len(dips) and dips[season] > needed[season]]
     found = _strongest(dips, int(np.isfinite(variogram).sum()))
     if found and dips[found] > max((dips[season] + _FOUND_DIP for season in seasons), default=0):
         seasons = [*(season for season in seasons[:1] if found % season == 0), found]
@@ -91,7 +93,8 @@ def _strongest(dips: np.ndarray, rows: int) -> int | None:
 def _adds(variogram: np.ndarray, short: int, long: int) -> bool:
     """A multiple of a season dips with it, so the long one must also dip below the multiples beside it."""
     beside = variogram[:, [long - short, min(long + short, variogram.shape[1] - 1)]].mean(1)
-    return bool(_mean_over_series(1 - ratio(variogram[:, long], beside)) > _ADDED_DIP)
+    chance = 2 / np.sqrt(np.isfinite(variogram).sum())
+    return bool(_mean_over_series(1 - ratio(variogram[:, long], beside)) > max(_ADDED_DIP, chance))
 
 
 def _multiple(variogram: np.ndarray, season: int) -> list[int]:

@@ -90,6 +90,7 @@ def choose_forecasts(model: Model, valid: Sample, parts: Parts, train: Sample, l
     patterned = train.loss(linear_on_train) < (1 - by_chance) * on_train.min(0)
     patterned |= model.settings.base_season > 1
     skilled = ((gain > 0.01) & (sureness > 2)) | (gain > 0.25) | (patterned & (sureness > -2))
+    skilled |= np.array([target.kind == "yes/no" for target in model.settings.targets])  # 0 or 1 is no probability
     exact = (on_train + on_valid).min(0) == 0
     for choice, keep, index in zip(model.choices, skilled & ~exact, best, strict=True):
         choice.naive_season = None if keep else seasons[index]

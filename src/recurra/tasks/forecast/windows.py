@@ -60,7 +60,7 @@ class Source:
         self._centres = np.array([target.centre for target in settings.targets])
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(np.require(array, requirements="CW"), device=self.device)
+        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=self.device)
 
     def use_effects(self, effects: list[Effect]) -> None:
         columns = [effect(self.future_numbers, self.panel.future.codes) for effect in effects]
