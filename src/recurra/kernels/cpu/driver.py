@@ -117,15 +117,15 @@ def merge_sums(call: Any, cursor: Any, part: int) -> None:
     program = program_at(call.program, 0)
     starts = words_at(program.phase_starts)
     for index in range(starts[AFTER], starts[AFTER + 1]):
-        todo = instruction_at(program.instructions, index)
-        if todo.op == OUTER:
-            low, high = portion(todo.depth, part, call.threads)
-            total = sum_address(call, cursor, todo, 0)
+        instruction = instruction_at(program.instructions, index)
+        if instruction.op == OUTER:
+            low, high = portion(instruction.depth, part, call.threads)
+            total = sum_address(call, cursor, instruction, 0)
             for share in range(1, call.threads):
-                own = sum_address(call, cursor, todo, share)
+                own = sum_address(call, cursor, instruction, share)
                 for row in range(low, high):
-                    offset = row * todo.stride * FLOAT_BYTES
-                    add_floats(total + offset, own + offset, todo.width)
+                    offset = row * instruction.stride * FLOAT_BYTES
+                    add_floats(total + offset, own + offset, instruction.width)
 
 
 def scan(address: int) -> None:

@@ -45,45 +45,61 @@ def locate(call: Any, cursor: Any, arena: int, row: int, column: int) -> tuple[i
 
 
 @compiled(word, CallType, CursorType, InstructionType, word)
-def sum_address(call: Any, cursor: Any, todo: Any, share: int) -> int:
+def sum_address(call: Any, cursor: Any, instruction: Any, share: int) -> int:
     """Where a share adds up an outer product. The first uses the result itself, the others their scratch."""
     if share == 0:
-        return words_at(cursor.sums)[todo.subject] + todo.offset * FLOAT_BYTES
+        return words_at(cursor.sums)[instruction.subject] + instruction.offset * FLOAT_BYTES
     program = program_at(call.program, 0)
     own_sums = program.packed_size + (share + 1) * call.share_size - program.sums_size
-    return call.scratch + (own_sums + todo.private_offset + todo.offset) * FLOAT_BYTES
+    return call.scratch + (own_sums + instruction.private_offset + instruction.offset) * FLOAT_BYTES
 
 
 @compiled(types.void, CallType, CursorType, InstructionType, word, word)
-def execute(call: Any, cursor: Any, todo: Any, part: int, parts: int) -> None:
+def execute(call: Any, cursor: Any, instruction: Any, part: int, parts: int) -> None:
     """Do one part of an instruction: some columns of a matmul, some rows of anything else."""
     kernels = kernels_at(program_at(call.program, 0).kernels, 0)
-    table, stride = locate(call, cursor, todo.arena, 0, todo.column)
-    other, other_stride = locate(call, cursor, todo.other_arena, 0, todo.other_column)
-    if todo.op == MATMUL:
+    table, stride = locate(call, cursor, instruction.arena, 0, instruction.column)
+    other, other_stride = locate(call, cursor, instruction.other_arena, 0, instruction.other_column)
+    if instruction.op == MATMUL:
         lanes = kernels.lanes
-        low, high = portion(todo.width // lanes, part, parts)
-        weights = (cursor.packed + (todo.offset + low * todo.stride) * FLOAT_BYTES, todo.stride, lanes)
-        sizes = (cursor.rows, todo.depth, (high - low) * lanes)
+        low, high = portion(instruction.width // lanes, part, parts)
+        weights = (
+            cursor.packed + (instruction.offset + low * instruction.stride) * FLOAT_BYTES,
+            instruction.stride,
+            lanes,
+        )
+        sizes = (cursor.rows, instruction.depth, (high - low) * lanes)
         result = (other + low * lanes * FLOAT_BYTES, other_stride, 0)
         matmul(kernels, sizes, (table, stride, 1), weights, result, (cursor.start + call.parity) & 1)
-    elif todo.op == OUTER:
-        low, high = portion(todo.depth, part, parts)
-        total = sum_address(call, cursor, todo, cursor.share) + low * todo.stride * FLOAT_BYTES
+    elif instruction.op == OUTER:
+        low, high = portion(instruction.depth, part, parts)
+        total = sum_address(call, cursor, instruction, cursor.share) + low * instruction.stride * FLOAT_BYTES
         bands = max((cursor.rows + _OUTER_DEPTH - 1) // _OUTER_DEPTH, 1)
         for band in range(bands):
             top, bottom = portion(cursor.rows, band, bands)
             left = (table + (top * stride + low) * FLOAT_BYTES, 1, stride)
             right = (other + top * other_stride * FLOAT_BYTES, kernels.lanes, other_stride)
-            result = (total, todo.stride, cursor.has_summed + band)
-            matmul(kernels, (high - low, bottom - top, todo.width), left, right, result, 0)
-    elif todo.op == SWEEP:
+            result = (total, instruction.stride, cursor.has_summed + band)
+            matmul(kernels, (high - low, bottom - top, instruction.width), left, right, result, 0)
+    elif instruction.op == SWEEP:
         low, high = portion(cursor.rows, part, parts)
         tape, block = locate(call, cursor, TAPE, low, 0)[0], locate(call, cursor, BLOCK, low, 0)[0]
-        call_kernel(todo.subject, (tape, block, locate(call, cursor, STEP, low, 0)[0], cursor.sources, high - low))
+        call_kernel(
+            instruction.subject, (tape, block, locate(call, cursor, STEP, low, 0)[0], cursor.sources, high - low)
+        )
     else:
         low, high = portion(cursor.rows, part, parts)
-        move(call, cursor, port_at(cursor.ports, todo.subject), todo.op, table, stride, todo.width, low, high)
+        move(
+            call,
+            cursor,
+            port_at(cursor.ports, instruction.subject),
+            instruction.op,
+            table,
+            stride,
+            instruction.width,
+            low,
+            high,
+        )
 
 
 @compiled(types.void, CallType, CursorType, word, word, word, word)

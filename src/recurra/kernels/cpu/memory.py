@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 _POOLED_FLOATS = 128 * 1024  # the allocator recycles smaller blocks by itself
+_MOST_IDLE = 64  # blocks: enough for a deep stack's step, and a bound on what a freed list of outputs leaves here
 _LINE_FLOATS = 16
 _TEMPLATE = torch.empty(0, dtype=torch.float32, device="cpu")
 _lock = threading.Lock()
 _idle: list[np.ndarray] = []
-_returned: deque[np.ndarray] = deque()  # filled by finalisers, which may run while the lock is held
+_returned: deque[np.ndarray] = deque(maxlen=_MOST_IDLE)  # filled by finalisers, which may run while the lock is held
 _local = threading.local()
 
 
@@ -33,6 +34,7 @@ def _take(size: int) -> np.ndarray:
     with _lock:
         while _returned:
             _idle.append(_returned.popleft())
+        del _idle[:-_MOST_IDLE]
         fitting = [index for index, block in enumerate(_idle) if size <= len(block) <= 2 * size]
         if fitting:
             return _idle.pop(min(reversed(fitting), key=lambda index: len(_idle[index])))
