@@ -4,6 +4,7 @@ import random
 import warnings
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 from layer_checks import assert_agree, assert_fused_matches_reference, backend, step_loop, values_and_gradients
@@ -225,6 +226,12 @@ def counting(m, a, h):
     return a * min(m.steps, 1)
 
 
+def projecting(m, a, h):
+    m.unit.data = m.unit.data.clamp(-1, 1)
+    return a * m.unit
+
+
+GENERATOR = np.random.default_rng(0)
 UNFUSABLE = {
     "cumsum": lambda m, a, h: a.cumsum(1),
     "sort": lambda m, a, h: a.sort(1).values,
@@ -233,6 +240,10 @@ UNFUSABLE = {
     "batch size": lambda m, a, h: a / len(a),
     "branch": lambda m, a, h: a if a[:, 0].sum(0, keepdim=True).detach() > 0 else -a,
     "attribute": counting,
+    "changes": projecting,
+    "complex": lambda m, a, h: a * torch.polar(m.unit.abs(), m.unit).real,
+    "from call to call": lambda m, a, h: a * (m.unit / len(a)),
+    "NumPy": lambda m, a, h: a * (GENERATOR.random() < 2),
     "random numbers": lambda m, a, h: a * (random.random() < 2),
 }
 
@@ -298,3 +309,46 @@ def test_a_wrong_state_is_an_error():
             layer(x, (torch.zeros(shape), torch.zeros(shape)))
     with pytest.raises(RuntimeError, match="input"):
         layer(x[..., :2])
+
+
+def test_a_parameter_behind_a_closure_gets_its_gradient():
+    cell = Formula(lambda m, a, h: a * cell.unit)
+    with pytest.warns(UserWarning, match="trainable"):
+        check_against_step_loop(cell)
+
+
+class Settings:
+    rate = 1.0
+
+
+class Configured(Tutorial):
+    def forward(self, x, state):
+        return tuple(entry * Settings.rate * OFFSET for entry in super().forward(x, state))
+
+
+class Inherited(Configured):
+    state_size = HIDDEN
+
+
+OFFSET = torch.tensor(1.0)
+
+
+def test_only_the_globals_that_a_cell_reads_make_it_trace_again(monkeypatch):
+    layer, x = nn.Recurrent(Inherited(INPUT, HIDDEN)), torch.randn(5, 3, INPUT)
+    for index in range(20):
+        monkeypatch.setitem(globals(), "i", index)  # the name of one of the cell's Linears
+        if index < 3:
+            monkeypatch.setattr(Settings, "rate", 1 + index / 2)
+        elif index < 8:
+            monkeypatch.setitem(globals(), "OFFSET", torch.tensor(1 / index))
+        with backend("fused"):
+            assert_agree(layer(x), step_loop(layer.cell, x, tuple(torch.zeros(2, 3, HIDDEN))))
+
+
+def test_padding_never_reaches_a_cell_that_takes_logs():
+    class Logged(tnn.GRUCell):
+        def forward(self, x, h):
+            return super().forward(x.log(), h)
+
+    x = (torch.rand(5, 3, INPUT) + 0.1).requires_grad_()
+    assert_fused_matches_reference(nn.Recurrent(Logged(INPUT, 6)), x, lengths=[2, 0, 5])

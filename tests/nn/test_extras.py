@@ -167,3 +167,19 @@ def test_a_bidirectional_layer_neither_streams_nor_carries_state():
         nn.GRU(3, 5, bidirectional=True).stream()
     with pytest.raises(ValueError, match="bidirectional"):
         nn.GRU(3, 5, bidirectional=True, stateful=True)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_stream_has_the_weights_that_hooks_compute():
+    layer, x = torch.nn.utils.weight_norm(nn.GRU(3, 5), "weight_hh_l0"), torch.randn(3, 1, 3)
+    layer.weight_hh_l0_g.data.mul_(3)
+    stream = layer.stream()
+    assert_agree(torch.tensor(np.stack([stream.step(row) for row in x.numpy()])), layer(x)[0])
+
+
+def test_a_subclass_may_have_a_layer_norm_of_its_own():
+    layer, x = nn.LSTM(3, 5), torch.randn(4, 2, 3)
+    expected = layer(x)
+    layer.layer_norm = nn.LayerNorm(5)
+    assert isinstance(layer.layer_norm, nn.LayerNorm)
+    assert_agree(layer(x), expected)

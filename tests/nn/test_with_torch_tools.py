@@ -1,6 +1,7 @@
 """The layers among torch's other machinery, and on awkward input."""
 
 import copy
+import gc
 import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -174,6 +175,9 @@ def test_distributed_data_parallel(make, tmp_path, monkeypatch):
     try:
         wrapped = torch.nn.parallel.DistributedDataParallel(layer)
         wrapped(x)[0].sum().backward()
+        # If the wrapper outlives the group, gloo joins its threads while holding the GIL, and can hang.
+        del wrapped
+        gc.collect()
     finally:
         torch.distributed.destroy_process_group()
     assert_agree([weight.grad for weight in layer.parameters()], expected)

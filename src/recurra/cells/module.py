@@ -49,16 +49,15 @@ class ModuleCell(Cell):
 
     def bind(self, weights: Sequence[Tensor]) -> Step:
         """A copy of the module runs, so the module itself is never touched, even for a moment."""
-        if self.inventory.has_hooks:
-            raise UnfusableError("a module hook, which must run at every step")
+        if self.inventory.obstacle:
+            raise UnfusableError(self.inventory.obstacle)
         stand_ins = {id(tensor): weight for tensor, weight in zip(self.inventory.tensors, weights, strict=True)}
         twin = copy.deepcopy(self.module, stand_ins)
 
         def step(x: Tensor, state: State) -> tuple[State, State]:
-            before = Inventory(twin)
+            before = _snapshot(twin)
             result = self.step(x, state, twin)
-            after = Inventory(twin)
-            if before.settings != after.settings or [*map(id, before.tensors)] != [*map(id, after.tensors)]:
+            if _snapshot(twin) != before:
                 raise UnfusableError("an attribute that its forward changes")
             return result
 
@@ -67,7 +66,7 @@ class ModuleCell(Cell):
     def memo(self) -> dict[Hashable, Any]:
         _by_id[id(self.module)] = self.module
         variants = _memos.setdefault(self.module, {})
-        key = (self.inventory.settings, self.inventory.has_hooks, self.state_widths, self.state_type, self.shows_all)
+        key = (self.inventory.settings, self.inventory.obstacle, self.state_widths, self.state_type, self.shows_all)
         if key not in variants and len(variants) >= MAX_VARIANTS:
             raise UnfusableError("a Python value that keeps changing (keep it in a buffer)")
         return variants.setdefault(key, {})
@@ -79,6 +78,11 @@ class ModuleCell(Cell):
     def from_token(token: Sequence[int]) -> "ModuleCell":
         identity, is_tensor, shows_all, *widths = token
         return ModuleCell(_by_id[identity], widths, Tensor if is_tensor else tuple, bool(shows_all))
+
+
+def _snapshot(module: Module) -> tuple[Any, ...]:
+    inventory = Inventory(module)
+    return inventory.settings, [(id(tensor), tensor.data_ptr()) for tensor in inventory.tensors]
 
 
 def pack_state(entries: Sequence[Tensor], state_type: Any) -> Any:

@@ -42,6 +42,8 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if any(tensor.is_complex() for tensor in _tensors(args)):
+            raise UnfusableError("complex numbers")
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
             with self:  # inside a rewrite, calls such as matmul and reshape arrive whole
                 return func._op_dk(_COMPOSITE, *args, **kwargs)

@@ -16,10 +16,10 @@ _ROWS = _MAX_STATES + 1  # so that `h, c = state` fails on a tensor instead of t
 
 
 def find_state_shape(cell: Module, input_width: int) -> tuple[tuple[int, ...], bool]:
-    """The state's widths, and whether it is a bare tensor. A cell's `state_size` settles it; otherwise we try some."""
+    """The state's widths, and whether it is a bare tensor. A tuple as `state_size` settles it; else we try some."""
     declared = getattr(cell, "state_size", None)
-    if declared is not None:
-        return ((declared,), True) if isinstance(declared, int) else (tuple(declared), False)
+    if isinstance(declared, (tuple, list)):
+        return tuple(declared), False
     tensors = Inventory(cell).tensors
     # Meta tensors would be free, but their first use imports much of torch's compiler.
     twin = copy.deepcopy(cell, {id(tensor): _on_cpu(tensor) for tensor in tensors}).eval()
@@ -33,7 +33,7 @@ def find_state_shape(cell: Module, input_width: int) -> tuple[tuple[int, ...], b
                     return shape
     raise RuntimeError(
         f"{type(cell).__name__} did not run on {input_width} input features with any state that was tried. Check the "
-        "input's last axis; then pass a state, or give the cell a `state_size` (a width, or a tuple of widths)."
+        "input's last axis; then pass a state, or give the cell a `state_size` (its width, or a tuple of widths)."
     )
 
 
@@ -48,7 +48,9 @@ def _shape_of(state: Any) -> tuple[tuple[int, ...], bool]:
 
 def _guesses(cell: Module, tensors: list[Tensor], input_width: int) -> Iterator[tuple[tuple[int, ...], bool]]:
     yield (), False  # None, which torch's own cells take
-    sizes = [getattr(cell, "hidden_size", 0), *(size for tensor in tensors for size in tensor.shape), input_width]
+    named = [getattr(cell, name, 0) for name in ("state_size", "hidden_size")]
+    sizes = [size for size in named if isinstance(size, int)]
+    sizes += [*(size for tensor in tensors for size in tensor.shape), input_width]
     sizes += [size - input_width for size in sizes] + [size // n for size in sizes for n in (2, 3, 4) if size % n == 0]
     widths = [size for size in dict.fromkeys([*sizes, 1]) if size > 0]
     for width in widths:

@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,14 @@ def _generator_states() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
-def _outline(program: StepProgram) -> list[tuple[Any, ...]]:
-    nodes = ancestors(node for row in (program.output, *program.new_state) for node in row)
-    return [(node.op, node.width, repr(node.detail)) for node in nodes]
+def _outline(program: StepProgram) -> list[Any]:
+    rows = [program.output, *program.new_state, program.input_grad, *program.state_grads]
+    rows += [total.left + total.right for total in program.batch_sums]
+    outline: list[Any] = [(node.op, node.width, repr(node.detail)) for node in ancestors(chain(*rows))]
+    outline += [repr(operation) for operation in program.before_scan + program.after_backward]
+    return outline + [
+        constant.view(torch.uint8).numpy().tobytes() for constant in program.constants if constant is not None
+    ]
 
 
 def _trace_once(

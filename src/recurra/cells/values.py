@@ -106,6 +106,8 @@ class Values:
         if not isinstance(value, Tensor) or _key(value) in self._fills:
             number = self._fills[_key(value)] if isinstance(value, Tensor) else value
             return self.graph.constant(number, like.numel() // self.batch)
+        if value.requires_grad and not self.is_row(value):
+            self.window(value)  # refuses a stranger's parameter, which the view below would no longer show as one
         tensor = value.expand(like.shape)
         row: Row = ()
         for start, count, stride in _runs(tensor):

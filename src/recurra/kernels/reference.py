@@ -17,7 +17,7 @@ def reference_scan(
     x = _time_major(x, batch, present)
     resets = None if batch.resets is None else _time_major(batch.resets, batch, present)
     if present is not None:
-        x = torch.where(present[..., None], x, 0)  # NaN in the padding must not reach a gradient
+        x = torch.where(present[..., None], x, _filler(x, present))
         resets = None if resets is None else resets & present
     outputs, finals = [], []
     for direction, (cell, step) in enumerate(zip(cells, steps, strict=True)):
@@ -42,6 +42,14 @@ def _present(batch: Batch, device: torch.device) -> Tensor | None:
     if batch.lengths is not None:
         return torch.arange(batch.steps, device=device)[:, None] < batch.lengths.to(device)
     return None
+
+
+def _filler(x: Tensor, present: Tensor) -> Tensor:
+    """A real row to stand in for the padding. On NaN, or on zeros under a log, the cell would spoil the gradients."""
+    if not present.numel():
+        return x
+    first = present.flatten().int().argmax()
+    return x.detach().flatten(0, 1).index_select(0, first[None]).nan_to_num(0, 0, 0)
 
 
 def _time_major(values: Tensor, batch: Batch, present: Tensor | None) -> Tensor:

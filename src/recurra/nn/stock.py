@@ -16,7 +16,7 @@ _DEFAULTS = {
     "stateful": False,
     "recurrent_dropout": 0.0,
     "weight_dropout": 0.0,
-    "layer_norm": False,
+    "_layer_norm": False,
     "reset_after": True,
 }
 
@@ -25,7 +25,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
     torch_class: Any
     # Defaults live on the class, so that `accelerate` has nothing to add to a torch.nn layer.
     recurrent_dropout = weight_dropout = 0.0
-    layer_norm = False
+    _layer_norm = False  # private, since a subclass may well keep a module of its own as `layer_norm`
     reset_after = True
 
     def __init__(
@@ -38,7 +38,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.stateful, self.layer_norm = stateful, layer_norm
+        self.stateful, self.layer_norm, self._layer_norm = stateful, layer_norm, layer_norm
         self.recurrent_dropout, self.weight_dropout = recurrent_dropout, weight_dropout
         check_options(self, recurrent_dropout=recurrent_dropout, weight_dropout=weight_dropout)
         weight = self.get_parameter("weight_ih_l0")
@@ -67,7 +67,9 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
 
     def extra_repr(self) -> str:
         changed = [
-            f"{name}={getattr(self, name)}" for name, default in _DEFAULTS.items() if getattr(self, name) != default
+            f"{name.lstrip('_')}={getattr(self, name)}"
+            for name, default in _DEFAULTS.items()
+            if getattr(self, name) != default
         ]
         return ", ".join([super().extra_repr(), *changed])
 
@@ -85,7 +87,14 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
     def _cell(self, shows_all: bool = False) -> StockCell:
         masked = self.training and self.recurrent_dropout > 0
         form = Form(
-            self.mode, self.hidden_size, self.proj_size, self.bias, self.layer_norm, self.reset_after, masked, shows_all
+            self.mode,
+            self.hidden_size,
+            self.proj_size,
+            self.bias,
+            self._layer_norm,
+            self.reset_after,
+            masked,
+            shows_all,
         )
         return StockCell(form) if torch.compiler.is_compiling() else stock_cell(form)
 
@@ -127,7 +136,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         batch = arguments.batch
         if batch.lengths is not None and (torch.compiler.is_compiling() or not batch.size * batch.steps):
             return False
-        return self.reset_after and not (self.layer_norm or drops) and batch.resets is None
+        return self.reset_after and not (self._layer_norm or drops) and batch.resets is None
 
     def _run_on_torch(self, arguments: Arguments, state: list[Tensor] | None) -> tuple[Tensor, list[Tensor]]:
         x, batch = arguments.x, arguments.batch

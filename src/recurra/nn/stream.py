@@ -62,6 +62,8 @@ class Stream:
             raise ValueError(f"Expected one step of shape {self._shape or (self.batch_size, 'input')}, got {shape}.")
         x = torch.zeros(1, *shape, dtype=self._dtype, device="cpu")
         self._result_dtype = torch.promote_types(self._dtype, torch.float32)
+        self._layer(x)  # hooks, such as weight norm's, bring the weights up to date
+        self._layer.reset_state()
         if self._layer.backend(x).name == "fused":
             self._input = x[0].numpy()
             for (cell,), (weights,) in self._layer._levels(x, None, False):
