@@ -150,3 +150,21 @@ def test_small_tables_and_set_options_give_finite_forecasts(daily, rows, options
     assert np.isfinite(forecast.select_dtypes(float)).all(axis=None)
     assert forecast["forecast"].between(3, 7).all()
     assert model.settings_.lookback == options.get("lookback", rows)
+
+
+def test_training_rows_are_never_scored_unannounced(daily, tmp_path):
+    table = pd.concat([daily(np.sin(np.arange(60.0)) + store).assign(store=store) for store in (7, 10)])
+    cutoff = table["day"].iloc[49]
+    model = Forecaster(horizon=2, target="y", series="store", epochs=1).fit(table[table["day"] <= cutoff])
+    table.to_csv(tmp_path / "all.csv", index=False)
+    assert model.backtest(tmp_path / "all.csv")["cutoff"].min() == cutoff
+    assert "may have trained" in model.evaluate(table, start=table["day"].iloc[30]).notes[-1]
+    with pytest.warns(UserWarning, match="may have trained"):
+        model.backtest(table[table["day"] <= cutoff])
+
+
+def test_validation_rows_among_the_training_rows_are_refused(daily):
+    table = daily(np.sin(np.arange(120.0)))
+    held = table.index % 5 == 4
+    with pytest.raises(InputError, match="Split by time"):
+        Forecaster(target="y").fit(table[~held], valid=table[held])

@@ -1,5 +1,6 @@
 """Forecasting tables of time series."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -19,7 +20,7 @@ from recurra.tasks.forecast.scores import Evaluation, score
 from recurra.tasks.forecast.settings import Settings, choose_settings
 from recurra.tasks.forecast.spans import Span
 from recurra.tasks.forecast.summary import describe, verdict
-from recurra.tasks.forecast.tables import after_training, kept_rows, read_training_rows, recent_rows
+from recurra.tasks.forecast.tables import after_training, kept_rows, read_training_rows, recent_rows, rows_shared
 from recurra.tasks.forecast.windows import Source
 
 _CHARTED_SERIES = 12
@@ -76,9 +77,13 @@ class Forecaster(ForecastOptions, Task):
 
         The model is not refitted. By default the backtest starts where the training table ended.
         """
-        source, span, _ = self._span_from(table, start)
+        source, span, notes = self._span_from(table, start)
         forecasts = self._rolling(source, span, stride)
-        return forecast_frame(source.panel, forecasts, self.settings_.quantiles, backtest=True)
+        if notes and start is None:
+            warnings.warn(notes[0], stacklevel=2)
+        frame = forecast_frame(source.panel, forecasts, self.settings_.quantiles, backtest=True)
+        frame.attrs["notes"] = [*source.panel.notes, *notes]
+        return frame
 
     def evaluate(self, table: Any, start: Any = None, stride: int | None = None) -> Evaluation:
         """Score a backtest beside the naive forecasts. By default the stride is 1, or more on a very large table."""
@@ -112,6 +117,8 @@ class Forecaster(ForecastOptions, Task):
         if start is None and (history.stop - first < panel.horizon).all():
             first = history.start + np.minimum(self.settings_.lookback, (panel.lengths - panel.horizon + 1) // 2)
             notes.append("No whole horizon follows the training table, so the model may have trained on these rows.")
+        elif (first.clip(history.start) < history.start + rows_shared(panel, self._recent)).any():
+            notes.append("The start lies within the training table, so the model may have trained on these rows.")
         return self._model.source(panel), Span(first.clip(history.start + 1, history.stop), history.stop), notes
 
     def _rolling(self, source: Source, span: Span, stride: int | None) -> Forecasts:

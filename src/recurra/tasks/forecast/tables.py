@@ -27,13 +27,15 @@ def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tupl
         )
     if valid is None:
         return own, own, Split.by_time(own)
-    parts = [read_table(part, options) for part in (table, valid)]
+    parts = [read_table(part, options, expected=own.layout.targets) for part in (table, valid)]
     both = pd.concat(parts, ignore_index=True)
     both.attrs = parts[0].attrs
     panel = read_panel(both, options, options.horizon, layout=own.layout)
-    split = Split.at(panel, _rows_shared(panel, own))
+    split = Split.at(panel, rows_shared(panel, own))
     if not split.valid.lengths.any():
         raise InputError("The validation table has no rows after the training table's, and no series of its own.")
+    if split.train.sums(np.isfinite(panel.target).sum(1)).sum() > np.isfinite(own.target).sum():
+        raise InputError("The validation table has rows that lie among or before the training rows. Split by time.")
     return own, replace(panel, notes=own.notes), split
 
 
@@ -55,12 +57,12 @@ def recent_rows(panel: Panel, settings: Settings) -> Panel:
 def after_training(panel: Panel, trained: Panel, settings: Settings) -> np.ndarray:
     """Each series' first row that the model has not trained on and that has some history before it."""
     warm_up = np.minimum(settings.lookback, (panel.lengths - panel.horizon + 1) // 2)
-    shared = _rows_shared(panel, trained)
+    shared = rows_shared(panel, trained)
     return panel.offsets[:-1] + np.where(shared > 0, shared, warm_up)
 
 
-def _rows_shared(panel: Panel, earlier: Panel) -> np.ndarray:
+def rows_shared(panel: Panel, earlier: Panel) -> np.ndarray:
     """How many rows of each series lie at or before its end in the `earlier` panel."""
-    match = earlier.names.get_indexer(panel.names)
+    match = earlier.names.astype(str).get_indexer(panel.names.astype(str))  # a file gives as text a frame's numbers
     ends = (earlier.first_steps + earlier.lengths)[match]
     return np.where(match < 0, 0, (ends - panel.first_steps).clip(0, panel.lengths))
