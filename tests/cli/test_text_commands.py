@@ -80,3 +80,16 @@ def test_seq2seq(recurra, tmp_path):
     assert json.loads(recurra("evaluate m b.tsv --json"))["exact_match"] == 0.5
     assert "exact match 100.0% on 80 pairs" in recurra("evaluate m a.de --references a.en")
     assert "a.de has 80 lines but b.tsv has 3" in recurra("evaluate m a.de --references b.tsv", status=2)
+
+
+def test_the_tagger_remembers_its_column_of_words(recurra, tmp_path):
+    (tmp_path / "a.conll").write_text("".join(f"s1 {line}\n" if line else "\n" for line in NAMES.splitlines()))
+    recurra("train tag a.conll --text 2 --label 3 -o m --hidden-size 16 --char-size 8")
+    assert json.loads(recurra("evaluate m a.conll --json"))["span_f1"] == 1
+
+
+def test_a_file_named_by_a_flag_is_not_overwritten(recurra, tmp_path):
+    (tmp_path / "a.csv").write_text(REVIEWS)
+    (tmp_path / "words.txt").write_text("dish 1 2")
+    for flag in ("--vectors", "--stop-words"):
+        assert "would overwrite" in recurra(f"train classify a.csv {flag} words.txt -o words.txt", status=2)

@@ -1,5 +1,6 @@
 """The commands. Each checks its paths and options before it loads torch, let alone trains."""
 
+import os
 from importlib import import_module
 from inspect import Parameter
 from pathlib import Path
@@ -14,11 +15,12 @@ from recurra.cli.registry import COMMANDS, TaskCommands
 from recurra.data.options import SeriesOptions
 from recurra.errors import InputError
 from recurra.files import check_readable, check_writable
-from recurra.options import check_options
+from recurra.options import as_tuple, check_options
 from recurra.tasks.lm.options import Sampling
 from recurra.tasks.options import TaskOptions
 from recurra.tasks.registry import TASKS
 
+_INPUT_FLAGS = ("future_table", "references", "stop_words", "vectors")
 # Options of a saved model that may differ from one file, or one machine, to the next.
 _OVERRIDES = {
     SeriesOptions: ("encoding", "separator", "decimal", "sheet", "date_order", "duplicates", "missing"),
@@ -79,7 +81,7 @@ def forecast(
     """Fit a table and forecast what follows it, in one go."""
     task = COMMANDS["forecast"]
     flags = _flags(task, given)
-    _check_paths([table, valid, flags.future_table], [out, save, flags.report])
+    _check_paths([table, valid, *_files_in(given)], [out, save, flags.report])
     model = _new_model("forecast", given)
     task.load().forecast(model, table, valid, flags, out, save)
 
@@ -96,7 +98,7 @@ def _trainer(name: str) -> Any:
         **given: Any,
     ) -> None:
         flags = _flags(COMMANDS[name], given)
-        _check_paths([*data, valid], [out])
+        _check_paths([*data, valid, *_files_in(given)], [out])
         model, commands = _new_model(name, given), COMMANDS[name].load()
         commands.train(model, data, valid, flags)
         model.save(out)
@@ -115,7 +117,7 @@ def predict(
     **given: Any,
 ) -> None:
     """Apply a saved model to new data."""
-    _check_paths([model, data], [out])
+    _check_paths([model, data, *_files_in(given)], [out])
     loaded, task, flags = _saved_model(model, given)
     output.write(task.load().predict(loaded, data, flags), out)
 
@@ -173,6 +175,12 @@ def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, 
             raise InputError(f"{flag_name(option)} does not apply to a {name} model.")
     check_options(model.set_params(**overrides))
     return model, task, _flags(task, given)
+
+
+def _files_in(given: dict[str, Any]) -> list[Path]:
+    """The files that flags such as --vectors name for reading."""
+    named = [str(value) for name in _INPUT_FLAGS for value in as_tuple(given.get(name))]
+    return [path for name in named if os.path.isfile(path := Path(name).expanduser())]  # noqa: PTH113
 
 
 def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:

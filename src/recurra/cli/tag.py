@@ -21,10 +21,10 @@ _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 
 def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags) -> None:
     notes: list[str] = []
-    parts = [_read_tagged(path, flags, notes, _column(flags.label)) for path in data]
+    parts = [_read_tagged(path, flags, notes, {}) for path in data]
     sentences, tags = ([row for part in side for row in part] for side in zip(*parts, strict=True))
-    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, _column(flags.label)) if valid else None)
-    model.notes_[:0], model.columns_ = notes, {"label": _column(flags.label)}
+    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, {}) if valid else None)
+    model.notes_[:0], model.columns_ = notes, _columns(flags, {})
 
 
 def summary(model: Tagger) -> RenderableType:
@@ -38,10 +38,8 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
     lines = read_lines(data, flags.encoding, notes)
     output.console.print(output.notes(notes))
     if not flags.tokenize and (_COLUMN_FILES.fullmatch(format_suffix(data)) or is_columns(lines, model.tags_)):
-        conll = Conll.parse(lines, _name(data))
-        return conll.with_tags(
-            model.predict(conll.words(_column(flags.text))), _column(flags.label) or model.columns_.get("label")
-        )
+        conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
+        return conll.with_tags(model.predict(conll.words(columns["text"])), columns["label"])
     tokens = split_texts(lines, "word" if flags.tokenize else "space")
     sentences = [tokens[row] for row in range(len(tokens))]
     tagged = zip(sentences, model.predict(sentences), strict=True)
@@ -50,14 +48,19 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
 
 def evaluate(model: Tagger, data: Path, flags: TagFlags) -> tuple[dict[str, Any], RenderableType]:
     notes: list[str] = []
-    scores = model.evaluate(*_read_tagged(data, flags, notes, _column(flags.label) or model.columns_.get("label")))
+    scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_))
     output.console.print(output.notes(notes))
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
 
 
-def _read_tagged(path: Path, flags: TagFlags, notes: list[str], column: str | None) -> tuple[list, list]:
-    conll = Conll.parse(read_lines(path, flags.encoding, notes), _name(path))
-    return conll.words(_column(flags.text)), conll.tags(column, _column(flags.text))
+def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> tuple[list, list]:
+    conll, columns = Conll.parse(read_lines(path, flags.encoding, notes), _name(path)), _columns(flags, usual)
+    return conll.words(columns["text"]), conll.tags(columns["label"], columns["text"])
+
+
+def _columns(flags: TagFlags, usual: dict[str, Any]) -> dict[str, Any]:
+    """Those that the flags name, or else those of the training file."""
+    return {"text": _column(flags.text) or usual.get("text"), "label": _column(flags.label) or usual.get("label")}
 
 
 def _column(given: Sequence[str]) -> str | None:

@@ -111,3 +111,20 @@ def test_lines_to_predict_stay_aligned(monkeypatch):
 def test_a_table_to_predict_has_a_text_for_each_row(tmp_path, content, texts):
     (tmp_path / "a.csv").write_text(content)
     assert read_texts(tmp_path / "a.csv", TextFileOptions(), [], {"text": ["note"]}) == texts
+
+
+@pytest.mark.parametrize("options", [{"label": ["1"], "text": ["2"]}, {"label": ["1"]}, {"text": ["2"]}])
+@pytest.mark.parametrize("first", ["1", "2"])
+def test_a_label_in_the_first_row_is_not_a_columns_number(tmp_path, first, options):
+    rows = [(first, "good food"), ("1", "slow service"), ("2", "kind staff"), ("1", "cold soup")]
+    texts, labels = read(tmp_path / "a.csv", "\n".join(map(",".join, rows)), **options)
+    assert (texts, labels) == ([text for _, text in rows], [[label] for label, _ in rows])
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
+def test_a_later_file_is_read_like_a_training_table_with_no_header(tmp_path, name):
+    (tmp_path / name).write_text("great phone\t1\nawful phone\t0\nfine phone\t1\n")
+    usual, texts = {"text": ["1"], "label": ["2"], "header": False}, ["great phone", "awful phone", "fine phone"]
+    assert read_texts(tmp_path / name, TextFileOptions(), [], usual) == texts
+    documents = read_documents(tmp_path / name, TextFileOptions(), [], usual)
+    assert (documents.texts, documents.labels) == (texts, [["1"], ["0"], ["1"]])

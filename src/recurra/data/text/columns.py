@@ -33,8 +33,10 @@ def labelled_columns(
             return True
         return not any(isinstance(cell, str) and tidy(cell) == label for cell in frame[label].tolist())
 
-    frame, header = _read(path, options, notes, has_header)
+    frame, header = _read(path, options, notes, usual, has_header)
     text, label = find(frame)
+    if set(text) & set(label):
+        raise InputError(f"The text and the labels cannot be the same column, {listing(set(text) & set(label))}.")
     separator = options.label_separator or usual.get("label_separator")
     if len(label) > 1:
         rows, several = _marked(frame, label), True
@@ -60,7 +62,7 @@ def text_column(path: Path, options: TextFileOptions, notes: list[str], usual: d
         repeated = any(column in _sample(frame)[column].tolist() for column in frame.columns)
         return not (repeated or len(name.split()) > 3 or len(name) > 30 or usual.get("header") is False)
 
-    frame, _ = _read(path, options, notes, has_header)
+    frame, _ = _read(path, options, notes, usual, has_header)
     text = _find_text(frame, options, usual)
     if not options.text and text != usual.get("text"):
         notes.append(f"In {path}, took {text[0]!r} as the text; --text and --no-header override that.")
@@ -68,17 +70,39 @@ def text_column(path: Path, options: TextFileOptions, notes: list[str], usual: d
 
 
 def _read(
-    path: Path, options: TextFileOptions, notes: list[str], has_header: Callable[[pd.DataFrame], bool]
+    path: Path,
+    options: TextFileOptions,
+    notes: list[str],
+    usual: dict[str, Any],
+    has_header: Callable[[pd.DataFrame], bool],
 ) -> tuple[pd.DataFrame, bool]:
     by_number = any(name.isdigit() for name in (*options.text, *options.label))
     if options.header is not False:
         own_notes: list[str] = []
         frame = read_table(path, options, as_text=True, notes=own_notes)
-        if options.header or by_number and set(options.text) <= set(frame.columns) or has_header(frame):
+        if options.header or (
+            not _numbers_are_data(frame, options, usual)
+            and (by_number and set(options.text) <= set(frame.columns) or has_header(frame))
+        ):
             notes += own_notes
             return frame, True
         notes.append(f"{path} seems to have no header, so its first row is data; --header overrides that.")
     return read_table(path, options, as_text=True, header=False, notes=notes), False
+
+
+def _numbers_are_data(frame: pd.DataFrame, options: TextFileOptions, usual: dict[str, Any]) -> bool:
+    """Whether numbers in the first row are labels, which must not be taken for the names of numbered columns."""
+    numbers = {str(place): name for place, name in enumerate(frame.columns, 1) if name.isdigit()}
+    if any(name.casefold() in (*_TEXT_NAMES, *_LABEL_NAMES) for name in frame.columns):
+        return False
+    if options.label:
+        suspects = [numbers[place] for place in options.label if place in numbers]
+    elif usual.get("header") is False:
+        return bool(numbers)
+    else:
+        by_number = any(name.isdigit() for name in options.text) and len(numbers) < len(frame.columns)
+        suspects = list(numbers.values()) if by_number else []
+    return any(name in _sample(frame)[name].tolist() for name in suspects)
 
 
 def named_columns(frame: pd.DataFrame, given: Sequence[str], usual: Sequence[str] | None, flag: str) -> list[str]:

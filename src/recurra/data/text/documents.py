@@ -7,11 +7,12 @@ from typing import Any
 
 from recurra.data.decoding import decode
 from recurra.data.text.lines import format_suffix, is_stdin, read_lines
-from recurra.data.text.options import TextFileOptions
+from recurra.data.text.options import PairFileOptions, TextFileOptions
 from recurra.errors import InputError
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_SAMPLE_LINES = 300
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"{_PREFIX}(\S+)\s?")
 _UNLABELLED_FOLDER = "unsup"  # aclImdb's
@@ -50,7 +51,8 @@ def read_texts(path: Path | None, options: TextFileOptions, notes: list[str], us
     """A table's column of text, or else each line, empty ones too."""
     if path is not None and path.is_dir():
         return _read_files(text_files(path, "**/*"), options.encoding, notes)
-    if format_suffix(path) in TABLE_SUFFIXES or options.text or options.separator:
+    like_training = path is not None and "text" in (usual or {}) and holds_table(path, options, "\t")
+    if is_table(path) or options.text or options.separator or like_training:
         if is_stdin(path):
             raise InputError("Standard input is read as one text a line. To read a table, name its file.")
         from recurra.data.text.columns import text_column
@@ -61,6 +63,18 @@ def read_texts(path: Path | None, options: TextFileOptions, notes: list[str], us
 
 def is_table(path: Path | None) -> bool:
     return format_suffix(path) in TABLE_SUFFIXES
+
+
+def holds_table(path: Path, options: TextFileOptions | PairFileOptions, separators: str) -> bool:
+    """By its suffix or the options, or else because nearly every line holds the same one of `separators`."""
+    if is_stdin(path):
+        return False
+    if is_table(path) or options.text or options.label or options.separator:
+        return True
+    if not separators or not path.is_file():  # a pipe can be read only once
+        return False
+    lines = [line.strip() for line in read_lines(path, options.encoding, [])[:_SAMPLE_LINES] if line.strip()]
+    return any(sum(separator in line for line in lines) > 0.8 * len(lines) for separator in separators)
 
 
 def text_files(folder: Path, pattern: str) -> list[Path]:

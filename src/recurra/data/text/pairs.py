@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from recurra.data.text.documents import is_table
+from recurra.data.text.documents import holds_table
 from recurra.data.text.lines import format_suffix, is_stdin, read_lines
 from recurra.data.text.options import PairFileOptions
 from recurra.errors import InputError
-
-_SAMPLE_LINES = 300
 
 
 @dataclass
@@ -23,7 +21,7 @@ class TextPairs:
 
 def read_training_pairs(paths: list[Path], options: PairFileOptions, notes: list[str]) -> TextPairs:
     """One table or several, or a file of sources and a file of targets."""
-    if len(paths) == 2 and not all(_holds_table(path, options, "\t") for path in paths):
+    if len(paths) == 2 and not all(holds_table(path, options, "\t") for path in paths):
         return _read_parallel(paths[0], paths[1], options, notes)
     parts = [read_pairs(paths[0], None, options, notes, {})]
     parts += [read_pairs(path, None, options, notes, parts[0].columns) for path in paths[1:]]
@@ -44,7 +42,7 @@ def read_pairs(
         if sources.is_file() and targets.is_file():
             notes.append(f"Took the sources from {sources} and the targets from {targets}.")
             return _read_parallel(sources, targets, options, notes)
-    if not _holds_table(path, options, "\t,;|"):
+    if not holds_table(path, options, "\t,;|"):
         raise InputError(
             f"{path} is not a table of sources and targets. If the targets have a file of their own, name it too:"
             " after the sources to train on, or else with --references."
@@ -60,7 +58,7 @@ def read_sources(path: Path | None, options: PairFileOptions, notes: list[str], 
     if path is None or is_stdin(path):
         if options.text or options.separator:
             raise InputError("Standard input is read as one source a line. To read a table, name its file.")
-    elif _holds_table(path, options, "\t" if "text" in usual else ""):
+    elif holds_table(path, options, "\t" if "text" in usual else ""):
         from recurra.data.text.pair_columns import pair_columns
 
         return pair_columns(path, options, notes, usual, sides=1)[0][0]
@@ -80,15 +78,3 @@ def _read_parallel(source_path: Path, target_path: Path, options: PairFileOption
     suffixes = [format_suffix(source_path), format_suffix(target_path)]
     tell_apart = all(suffixes) and suffixes[0] != suffixes[1]
     return TextPairs(sources[:shared], targets[:shared], {"suffixes": suffixes} if tell_apart else {})
-
-
-def _holds_table(path: Path, options: PairFileOptions, separators: str) -> bool:
-    """By its suffix or the options, or else because nearly every line holds the same one of `separators`."""
-    if is_stdin(path):
-        return False
-    if is_table(path) or options.text or options.label or options.separator:
-        return True
-    if not separators or not path.is_file():  # a pipe can be read only once
-        return False
-    lines = [line.strip() for line in read_lines(path, options.encoding, [])[:_SAMPLE_LINES] if line.strip()]
-    return any(sum(separator in line for line in lines) > 0.8 * len(lines) for separator in separators)
