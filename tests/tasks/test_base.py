@@ -16,7 +16,7 @@ from recurra.options import option
 from recurra.tasks.base import Task
 from recurra.tasks.options import TaskOptions
 from recurra.tasks.registry import TASKS
-from recurra.training import Budget, Objective, Optimization
+from recurra.training import Budget, History, Objective, Optimization
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -143,3 +143,12 @@ def test_a_pickle_is_not_a_model(tmp_path):
     torch.save({"w": torch.zeros(1)}, tmp_path / "m")
     with pytest.raises(InputError, match="not a Recurra model"):
         recurra.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(("optimizer", "decay"), [(None, 0.5), ("adamw", 0.5), ("adam", 0), ("sgd", 0)])
+def test_a_tasks_weight_decay_is_for_adamw_alone(monkeypatch, optimizer, decay):
+    used, model = [], Mean(optimizer=optimizer)
+    monkeypatch.setattr("recurra.tasks.base.train", lambda *args, **_: used.append(args[2]) or History())
+    with model._fitting():
+        model._train(None, None, Optimization(weight_decay=0.5), Budget(1, 1))
+    assert used[0].weight_decay == decay

@@ -148,6 +148,8 @@ class Task(TaskOptions):
         chosen = {name: value for name, value in self.get_params().items() if value is not None}
         if as_given:
             chosen = {name: value for name, value in chosen.items() if name not in ("epochs", "learning_rate")}
+        if self.optimizer in ("adam", "sgd"):  # a task's decay suits AdamW; added to the gradient it would swamp it
+            chosen.setdefault("weight_decay", 0.0)
         if self.clip_value is not None:
             chosen.setdefault("clip_norm", None)
         if (seconds_left := self._seconds_left()) is not None:

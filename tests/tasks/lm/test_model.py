@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -108,3 +109,12 @@ def test_bad_input(model):
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_word_vectors_are_the_embeddings(model):
+    assert model.word_vectors()["cat"].tolist() == model.network_.embedding[model.tokens_.index("cat")].tolist()
+
+
+def test_a_frames_column_is_the_text(model):
+    frame = pd.DataFrame({"text": PAIRS})
+    assert model.perplexity(frame) == model.perplexity(PAIRS)

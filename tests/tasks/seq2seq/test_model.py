@@ -103,3 +103,8 @@ def test_blank_and_long_pairs_are_left_out_and_counted():
 def test_bad_input(model, call, message):
     with pytest.raises(InputError, match=message):
         call(model)
+
+
+def test_word_vectors_are_the_embeddings(model):
+    (row,) = model._encoder.source.vocabulary.ids(["a"])
+    assert model.word_vectors()["a"].tolist() == model._network.embedding[row].tolist()

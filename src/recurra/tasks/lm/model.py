@@ -13,7 +13,6 @@ from torch import Tensor
 from recurra.data.text.pipeline import TextPipeline
 from recurra.errors import InputError, suggest
 from recurra.options import check_options
-from recurra.tasks.base import Task
 from recurra.tasks.lm.corpus import Corpus
 from recurra.tasks.lm.generation import Reader, draw_tokens
 from recurra.tasks.lm.lexicon import FIRST_WORD, LINE_END, UNKNOWN, Lexicon, choose_splitting
@@ -24,6 +23,7 @@ from recurra.tasks.lm.reading import Block, read_blocks
 from recurra.tasks.lm.recipe import choose_recipe, operations_per_second, used_weights
 from recurra.tasks.lm.scoring import span_log_probabilities, text_log_probability
 from recurra.tasks.words.inputs import as_texts
+from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.training import Budget, Objective
 
 _VOCABULARY_SIZE = 50_000
@@ -31,7 +31,7 @@ _SAMPLE_CHARACTERS = 8_000_000  # from which the subwords are learnt
 _CHECK_TOKENS = 16_384
 
 
-class LanguageModel(LanguageModelOptions, Task):
+class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
     """Predicts the next word, character or subword. A line's end is a token, spelt "\\n".
 
     A `text` is a str, the `pathlib.Path` of a file or a folder, or a list of either.
@@ -164,6 +164,9 @@ class LanguageModel(LanguageModelOptions, Task):
         if not isinstance(prompt, str):
             raise InputError(f"The prompt must be a str, not {prompt!r:.40}.")
         return Corpus.read([Block(_lines(prompt), is_open=True)], self._lexicon.pipeline).take(slice(None)).tolist()
+
+    def _embedded_words(self) -> tuple[list[str], Tensor]:
+        return self.tokens_[FIRST_WORD:], self.network_.embedding[FIRST_WORD:]
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state = {"pipeline": self._lexicon.pipeline.to_state(), "shape": asdict(self.network_.shape)}

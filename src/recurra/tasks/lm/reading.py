@@ -14,7 +14,7 @@ from recurra.data.decoding import decode, open_binary
 from recurra.data.text.documents import text_files
 from recurra.data.text.lines import is_stdin, split_lines
 from recurra.errors import InputError
-from recurra.tasks.words.inputs import as_list
+from recurra.tasks.words.inputs import as_list, as_texts
 
 BLOCK_SIZE = 1 << 20
 WHOLE_FILE_BYTES = 1 << 25  # a file up to this size is read at once, and its encoding found
@@ -32,6 +32,7 @@ def read_blocks(text: Any, encoding: str | None, notes: list[str]) -> Iterator[B
     if isinstance(text, str):
         yield from _blocks([text])
         return
+    text = as_texts(text) if getattr(text, "ndim", 1) == 2 else text  # a frame would iterate over its column names
     sources = [text] if isinstance(text, os.PathLike) else as_list(text, "The text must be a str or a Path")
     if all(isinstance(source, str) for source in sources):
         yield from _blocks(str(source).removesuffix("\n") + "\n" for source in sources)

@@ -12,9 +12,9 @@ from torch import Tensor
 from recurra.data.text.holdout import hold_out, number_copies
 from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.ragged import scoring_batches
+from recurra.data.text.vocabulary import SPECIALS
 from recurra.errors import InputError
 from recurra.options import check_options
-from recurra.tasks.base import Task
 from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs
 from recurra.tasks.seq2seq.metrics import output_scores
 from recurra.tasks.seq2seq.network import Seq2SeqNetwork, Shape
@@ -23,6 +23,7 @@ from recurra.tasks.seq2seq.options import MAX_BEAM_SIZE, SearchOptions, Seq2SeqO
 from recurra.tasks.seq2seq.recipe import choose_recipe
 from recurra.tasks.seq2seq.search import beam_search
 from recurra.tasks.words.inputs import as_pair, as_texts
+from recurra.tasks.words.neighbours import TaskWithEmbeddings
 
 MAX_SOURCE_TOKENS = 10_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 500
@@ -58,7 +59,7 @@ class Lengths:
         return torch.from_numpy((self.ratio * source_lengths + self.slack).clip(max=2 * self.longest_target + 5)).long()
 
 
-class Seq2Seq(Seq2SeqOptions, Task):
+class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings):
     """Turns one string into another: a translation, a spelling, a normalised date.
 
     After `fit`: `history_`, `notes_`, and `held_out_`, which is `evaluate` on a sample of the held-out pairs.
@@ -177,6 +178,9 @@ class Seq2Seq(Seq2SeqOptions, Task):
             if len(scores) < n:
                 scores.setdefault(self._encoder.target.decode(tokens), score)
         return [Output(*item) for item in scores.items()]
+
+    def _embedded_words(self) -> tuple[list[str], Tensor]:
+        return self._encoder.source.vocabulary.words, self._network.embedding[len(SPECIALS) :]
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state = {"encoder": self._encoder.to_state(), "shape": asdict(self._network.shape)}

@@ -19,7 +19,7 @@ from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_row
 from recurra.tasks.tag.metrics import tagging_scores
 from recurra.tasks.tag.network import Shape, TaggerNetwork
 from recurra.tasks.tag.options import TaggerOptions
-from recurra.tasks.tag.spans import allowed_transitions
+from recurra.tasks.tag.spans import allowed_transitions, are_span_tags, spans
 from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.task import WordTask
@@ -144,7 +144,9 @@ class Tagger(TaggerOptions, WordTask):
             return 1 - self.evaluate(*held)["f1"]
 
         words_per_batch, steps_per_epoch = batch_size * lengths.mean(), math.ceil(len(lengths) / batch_size)
-        objective = Objective(batches, loss, validate if any(held[0]) else None, metric="error")
+        # With no span to find, every check would tie and the first would be kept.
+        can_judge = any(any(spans(tags)) for tags in held[1]) if are_span_tags(self.tags_) else any(held[0])
+        objective = Objective(batches, loss, validate if can_judge else None, metric="error")
         optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
         budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
         self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))

@@ -14,13 +14,13 @@ from recurra.data.text.vectors import WordVectors
 from recurra.data.text.vocabulary import SPECIALS, Vocabulary
 from recurra.errors import InputError
 from recurra.options import as_tuple
-from recurra.tasks.base import Task
 from recurra.tasks.words.embedding import WordEmbedding
+from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.tasks.words.options import EmbeddingOptions
 from recurra.training import Check
 
 
-class WordTask(EmbeddingOptions, Task):
+class WordTask(EmbeddingOptions, TaskWithEmbeddings):
     """`pair_history_` has each tracked pair's cosine before training and at each check of it.
 
     `columns_` is where the command line found the training data in its file, and will look first in later files.
@@ -30,20 +30,6 @@ class WordTask(EmbeddingOptions, Task):
     pair_history_: dict[tuple[str, str], list[float]]
     vector_coverage_: dict[str, float] | None
 
-    def word_vectors(self) -> WordVectors:
-        """A copy of the model's embeddings."""
-        self._require_fitted()
-        vocabulary, embedding = self._words()
-        return WordVectors(vocabulary.words, embedding.weight.detach()[len(SPECIALS) :].cpu().numpy().copy())
-
-    def nearest(self, word: str, count: int = 10) -> list[tuple[str, float]]:
-        """The words whose embeddings are closest to this one's, with their cosines."""
-        return self.word_vectors().nearest(word, count)
-
-    def similarity(self, first: str, second: str) -> float:
-        """The cosine between two words' embeddings."""
-        return self.word_vectors().similarity(first, second)
-
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         with super()._fitting():
@@ -52,6 +38,10 @@ class WordTask(EmbeddingOptions, Task):
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
         raise NotImplementedError
+
+    def _embedded_words(self) -> tuple[list[str], torch.Tensor]:
+        vocabulary, embedding = self._words()
+        return vocabulary.words, embedding.weight[len(SPECIALS) :]
 
     def _pretrained(self, vocabulary: Vocabulary, tokens: Tokens) -> WordVectors | None:
         """The user's vectors for the vocabulary's words, with their coverage of `tokens` noted."""
