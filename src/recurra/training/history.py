@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from recurra.training.trace import Stretch
+
 
 @dataclass(frozen=True)
 class Check:
@@ -26,6 +28,8 @@ class History:
     metric: str = "loss"
     stopped: str = "epochs"  # or "time limit", "patience", "diverged", "interrupted"
     startup_seconds: float = 0.0  # the first step, which may compile kernels and counts against no limit
+    trace: list[Stretch] = field(default_factory=list)
+    restarts: list[int] = field(default_factory=list)  # the steps after which another run began
 
     @property
     def best(self) -> Check:
@@ -58,6 +62,8 @@ class History:
             metric=self.metric,
             stopped=self.stopped if later.stopped == "epochs" else later.stopped,
             startup_seconds=self.startup_seconds + later.startup_seconds,
+            trace=self.trace + [stretch._replace(step=end.step + stretch.step) for stretch in later.trace],
+            restarts=[*self.restarts, end.step],
         )
 
     def to_state(self) -> dict[str, Any]:
@@ -65,4 +71,5 @@ class History:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "History":
-        return cls(**{**state, "checks": [Check(**check) for check in state["checks"]]})
+        checks, trace = [Check(**check) for check in state["checks"]], [Stretch(*row) for row in state.get("trace", ())]
+        return cls(**{**state, "checks": checks, "trace": trace})

@@ -16,6 +16,7 @@ from recurra.training.optimizer import Optimizer
 from recurra.training.plan import Budget, Objective, Optimization
 from recurra.training.progress import ProgressBar
 from recurra.training.seeds import seeded
+from recurra.training.trace import extended
 
 
 def train(
@@ -144,6 +145,7 @@ class _Run:
         )
         self.recent = []
         self.history.checks.append(check)
+        self.history.trace = extended(self.history.trace, self.step, losses, norms, self.optimization.clip_norm)
         improved = bool(sound.mean() > 0.5) if score is None else math.isfinite(score) and score < self.best_score
         if improved and sound.any() and self.keep_weights():
             self.best_score = math.inf if score is None else score
