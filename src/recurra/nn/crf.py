@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
+
+from recurra.jit import compiled
+from recurra.viterbi import viterbi
 
 
 class CRF(nn.Module):
@@ -35,14 +37,14 @@ class CRF(nn.Module):
         used = gold[np.arange(gold.shape[1]) < steps[:, None]]
         if ((used < 0) | (used >= scores.shape[2])).any():
             raise ValueError(f"tags must lie between 0 and {scores.shape[2] - 1}")
-        return _NegativeLogLikelihood.apply(scores, self._constrained(), gold, steps)
+        return _NegativeLogLikelihood.apply(scores, self.constrained(), gold, steps)
 
     def decode(self, scores: Tensor, lengths: Tensor) -> Tensor:
         """The best sequence of tags, (batch, steps), with zeros past each length."""
         steps = self._checked(scores, lengths)
-        return torch.from_numpy(_viterbi(_host(scores), _host(self._constrained()), steps)).to(scores.device)
+        return torch.from_numpy(viterbi(_host(scores), _host(self.constrained()), steps)).to(scores.device)
 
-    def _constrained(self) -> Tensor:
+    def constrained(self) -> Tensor:
         return self.transitions.masked_fill(~self.allowed, -torch.inf)
 
     def _checked(self, scores: Tensor, lengths: Tensor) -> np.ndarray:
@@ -72,7 +74,7 @@ class _NegativeLogLikelihood(torch.autograd.Function):
         return upstream * for_scores, upstream * for_transitions, None, None
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
 def _forward_backward(
     scores: np.ndarray, transitions: np.ndarray, gold: np.ndarray, lengths: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -131,22 +133,3 @@ def _forward_backward(
                 for_scores[row, step, tag] -= 1
             before = tag
     return loss, for_scores, for_transitions
-
-
-@njit(cache=True, nogil=True)
-def _viterbi(scores: np.ndarray, transitions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    edge = tags = scores.shape[2]
-    paths, best = np.zeros(scores.shape[:2], np.int64), np.empty(scores.shape[1:])
-    for row, length in enumerate(lengths):
-        for step in range(length):
-            for tag in range(tags):
-                best[step, tag] = transitions[edge, tag] if step == 0 else -np.inf
-            for before in range(tags if step else 0):
-                for tag in range(tags):
-                    best[step, tag] = max(best[step, tag], best[step - 1, before] + transitions[before, tag])
-            for tag in range(tags):
-                best[step, tag] += scores[row, step, tag]
-        after = edge
-        for step in range(length - 1, -1, -1):  # finding each predecessor again is cheaper than recording them all
-            after = paths[row, step] = np.argmax(best[step] + transitions[:tags, after])
-    return paths

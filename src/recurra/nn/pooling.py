@@ -41,7 +41,7 @@ class Pooling(nn.Module):
         if kind == "last":
             steps = (lengths - 1).repeat(1, states.shape[2])
             if self.bidirectional:
-                steps[:, states.shape[2] // 2 :] = 0
+                steps = steps * (torch.arange(states.shape[2], device=states.device) < states.shape[2] // 2)
             return states.gather(1, steps[:, None])[:, 0]
         if kind == "attention":
             weights = (self.score(states)[..., 0] + excluded).softmax(dim=1)

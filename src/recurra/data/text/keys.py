@@ -6,16 +6,16 @@ Model files store keys, so the arithmetic in `extend_key` can never change.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from recurra.data.text.ragged import Ragged
+from recurra.jit import compiled
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def extend_key(key: np.uint64, item: np.uint64) -> np.uint64:
     """The key of a sequence with one more item."""
     mixed = (key + item) * _ODD
@@ -32,7 +32,7 @@ def string_keys(strings: Sequence[str]) -> np.ndarray:
     return row_keys(points.values, points.offsets)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def row_keys(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """One key for each row of a `Ragged` of integers."""
     keys = np.empty(len(offsets) - 1, np.uint64)
@@ -86,7 +86,7 @@ class KeyTable:
             _probe(self._slots, self._keys, 0, known, np.empty(len(known), np.int32), True)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _probe(slots: np.ndarray, known: np.ndarray, count: int, keys: np.ndarray, numbers: np.ndarray, add: bool) -> int:
     mask = len(slots) - 1
     # A first pass without branches lets the processor wait for many cache misses at once.

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from recurra.data.text.keys import EMPTY_KEY, KeyTable, extend_key, string_keys
 from recurra.data.text.ragged import Ragged
 from recurra.data.text.splitting import Tokens
+from recurra.jit import compiled
 
 # A pattern lists how far back each of an n-gram's tokens lies: (0, 1) is a bigram, and (0, 2) one with a gap.
 Pattern = tuple[int, ...]
@@ -96,7 +96,7 @@ def _stem(word: str) -> str:
     return _DIGIT.sub("0", word if word.isdigit() else word[:_STEM_LETTERS])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _ngram_keys(codes: np.ndarray, offsets: np.ndarray, token_keys: np.ndarray, pattern: np.ndarray) -> np.ndarray:
     keys = np.empty(len(codes), np.uint64)
     for text in range(len(offsets) - 1):
@@ -108,7 +108,7 @@ def _ngram_keys(codes: np.ndarray, offsets: np.ndarray, token_keys: np.ndarray, 
     return keys
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count_first_uses(numbers: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
     """How many texts use each number. In place, adds 1 to a number's first use in each text and zeroes the others."""
     seen = np.zeros((size + 1, 2), np.int32)  # the last text that used it, and how many did: one cache line
@@ -122,7 +122,7 @@ def _count_first_uses(numbers: np.ndarray, offsets: np.ndarray, size: int) -> np
     return seen[1:, 1].copy()
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _look_up(table: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
     """`np.take`, without its copy of the 32-bit `numbers` in 64 bits."""
     for at in range(len(numbers)):

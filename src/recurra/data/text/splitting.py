@@ -7,10 +7,10 @@ from functools import cache
 from itertools import chain, pairwise
 
 import numpy as np
-from numba import njit
 
 from recurra.data.text.keys import EMPTY_KEY, KeyTable, code_points, extend_key
 from recurra.data.text.ragged import Ragged
+from recurra.jit import compiled
 
 _UNSEEN, _GAP, _JOINS, _ALONE = range(4)
 _BLOCK_CHARACTERS = 1 << 20
@@ -122,7 +122,7 @@ def _is_unspaced(character: str) -> bool:
     return unicodedata.name(character, "").startswith(_UNSPACED)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scan(points: np.ndarray, offsets: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each token's key and (start, end), and the number of tokens in each text."""
     keys, spans = np.empty(len(points), np.uint64), np.empty((len(points), 2), np.int64)

@@ -5,9 +5,9 @@ learns how far to trust them in context.
 """
 
 import numpy as np
-from numba import njit
 
 from recurra.data.text.ragged import Ragged
+from recurra.jit import compiled
 
 
 class Evidence:
@@ -51,7 +51,7 @@ def count_ngrams(ngrams: Ragged, size: int, rows: np.ndarray, own: np.ndarray) -
     return counts
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_counts(ngrams: np.ndarray, offsets: np.ndarray, rows: np.ndarray, own: np.ndarray, counts: np.ndarray) -> None:
     for row in rows:
         for column in np.flatnonzero(own[row]):
@@ -61,7 +61,7 @@ def _add_counts(ngrams: np.ndarray, offsets: np.ndarray, rows: np.ndarray, own: 
                     counts[ngram, column] += amount
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_ratios(
     ngrams: np.ndarray,  # (patterns, tokens)
     offsets: np.ndarray,

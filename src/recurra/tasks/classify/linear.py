@@ -7,9 +7,9 @@ It reads the n-gram numbers as they are; scikit-learn's would need them copied i
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from recurra.data.text.ragged import Ragged
+from recurra.jit import compiled
 from recurra.tasks.classify.evidence import Evidence
 
 _PASSES = 4
@@ -56,7 +56,7 @@ def _texts(ngrams: Ragged, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return ngrams.values.T, ngrams.offsets, scales
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _margin(ngrams: np.ndarray, scales: np.ndarray, weights: np.ndarray, margin: np.ndarray) -> np.float32:
     """Fills `margin` for one text's (patterns, steps) n-grams. Returns the factor that gives it unit length."""
     square, first = np.float32(1e-12), np.float32(0)
@@ -74,7 +74,7 @@ def _margin(ngrams: np.ndarray, scales: np.ndarray, weights: np.ndarray, margin:
     return factor
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _margins(
     ngrams: np.ndarray, offsets: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
@@ -84,7 +84,7 @@ def _margins(
     return margins
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _descend(
     ngrams: np.ndarray,
     offsets: np.ndarray,

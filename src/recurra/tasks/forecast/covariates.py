@@ -1,13 +1,14 @@
 """Covariates as numbers near zero: the table's own columns, and the calendar."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from recurra.data.series import Panel
 from recurra.tasks.forecast.spans import Span
+from recurra.tasks.forecast.targets import to_log_scale
 
 _LARGEST = 8.0  # standard deviations; a wild value must not swamp the rest
 _DAY, _YEAR = 86_400, 31_557_600
@@ -31,11 +32,11 @@ class Scaler:
             return cls(centre=float(known[0]) if len(known) else 0.0)
         # Prices and sizes differ from one series to the next by a factor, and act through their ratios.
         log_unit = float(known.min()) / 10 if across_series and known.max() > 5 * known.min() > 0 else None
-        known = np.arcsinh(known / log_unit) if log_unit else known
+        known = to_log_scale(known, log_unit) if log_unit else known
         return cls(float(known.mean()), float(known.std()), float(np.diff(known).std() / known.std()) or 1.0, log_unit)
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        values = np.arcsinh(values / self.log_unit) if self.log_unit else values
+    def __call__(self, values: Any, xp: Any = np) -> Any:
+        values = to_log_scale(values, self.log_unit, xp) if self.log_unit else values
         return ((values - self.centre) / self.spread).clip(-_LARGEST, _LARGEST)
 
 

@@ -30,6 +30,19 @@ class Features(NamedTuple):
     context: Tensor  # (batch, recurrent steps, n) for the cell, once a step
 
 
+class _Rows(NamedTuple):
+    """A window in its own scale. The cell reads the rows from `first` on, `recent` of them before the first origin."""
+
+    first: int
+    recent: int
+    filled: Tensor  # (batch, window), 0 where missing
+    seen: Tensor  # (batch, window)
+    now: Tensor  # this and the rest are (batch, rows from `first`)
+    now_seen: Tensor
+    carried: Tensor  # the latest value seen
+    change: Tensor  # NaN where unknown
+
+
 class FeatureMaker(nn.Module):
     constants: Tensor
 
@@ -62,76 +75,87 @@ class FeatureMaker(nn.Module):
         s = self.settings
         constants = self.constants[windows.target]
         _, spread, typical, power, flat_share, is_log = constants.float().T[..., None]  # each (batch, 1)
-        values, length = windows.values, windows.values.shape[1]
-        recent = s.steps * s.patch
-        first = s.lookback - recent
-        ends = slice(recent - 1, None, s.patch)  # the origins, among the recent rows
+        values, effect, scale = self._less_effect(windows, is_log, typical, power, flat_share)
+        rows = self._rows(values / scale)
+        ends = slice(rows.recent - 1, None, s.patch)  # the origins, among the recent rows
+        last = rows.carried[:, ends, None].expand(-1, -1, s.horizon)
+        forecasts, signals, weights = self._naive(rows, last)
 
-        scale = self._scale(values, typical, power, flat_share)
-        effect = values.new_zeros(len(values), length + s.horizon)
-        if windows.effect is not None:
-            effect = (
-                self._own_effect(values / scale, windows.effect / scale.where(is_log > 0, 1)) * scale
-                if s.several_series
-                else windows.effect
-            )
-            values = values - effect[:, :length]
-            scale = self._scale(values, typical, power, flat_share)
-        values = values / scale
-        seen = 1 - values.isnan().float()
-        filled = values.nan_to_num()
-        now, now_seen = filled[:, first:], seen[:, first:]
-        latest = (now_seen * torch.arange(1, length - first + 1, device=now.device)).cummax(1).values.long()
-        carried = pad(now, (1, 0)).gather(1, latest)
-        last = carried[:, ends, None].expand(-1, -1, s.horizon)
-
-        change = pad(values.diff(dim=1), (1, 0), value=torch.nan)[:, first:]
-        signals = [now[:, None], change.nan_to_num()[:, None] * s.lag]
-        weights = [now_seen[:, None], 1 - change.isnan().float()[:, None]]
-        forecasts, both = [last[:, None]], torch.stack([filled, seen])
-        for season in s.seasons:
-            profile, known = _profiles(both, season, first)
-            ahead = _same_phase(season, s.horizon, recent, s.patch, last.shape[1], now.device)
-            forecasts.append(profile.where(known, torch.nan)[:, :, ahead])
-            forecasts[-1] = forecasts[-1].where(~forecasts[-1].isnan(), forecasts[-2])
-            weights.append(known[..., :-season] * now_seen[:, None])
-            signals.append((now[:, None] - profile[..., :-season]) * weights[-1])
-
-        averaging = _averaging(recent, s.patch, last.shape[1], s.seasons[0] if s.seasons else 8, now.device)
+        averaging = _averaging(rows.recent, s.patch, last.shape[1], s.seasons[0] if s.seasons else 8, values.device)
         own = _averages(torch.cat(signals, 1), torch.cat(weights, 1), averaging)
-        own[:, :, 0] = (own[:, :, 0] - last[..., :1]) * (now_seen @ averaging > 0).unflatten(1, (-1, SPANS))
+        means = (own[:, :, 0] - last[..., :1]) * (rows.now_seen @ averaging > 0).unflatten(1, (-1, SPANS))
+        own = torch.cat([means[:, :, None], own[:, :, 1:]], 2)
         if s.base_season == 1:
-            base, smooth = last, last + own[:, :, 0, -1:]
+            base, smooth = last, last + means[..., -1:]
         else:
             base, _, smooth = forecasts[1 + s.seasons.index(s.base_season)].unbind(1)
         effect_ahead = (effect[:, s.lookback :] / scale).unfold(1, s.horizon, s.patch)
-        effect_now = (effect[:, first:length] / scale @ (averaging / averaging.sum(0)))[:, SPANS - 1 :: SPANS, None]
+        effect_now = effect[:, rows.first : values.shape[1]] / scale @ (averaging / averaging.sum(0))
         # The last two have no limit, so that an outlier in the base, or a large effect, can be undone in full.
-        unlimited = torch.stack([smooth - base, effect_ahead - effect_now], 1)
+        unlimited = torch.stack([smooth - base, effect_ahead - effect_now[:, SPANS - 1 :: SPANS, None]], 1)
         aligned = torch.cat([_limit(torch.cat(forecasts, 1) - base[:, None]), unlimited], 1).permute(0, 2, 3, 1)
 
-        level = (((windows.anchor - constants[:, 0]).float()[:, None] + carried * scale) / spread).clamp(-3, 3)
-        absolute = [level[:, ends, None], torch.ones_like(last[..., :1])]
-        absolute += [windows.calendar[:, : length - first][:, ends, -2:]] * self.yearly
+        level = (((windows.anchor - constants[:, 0]).float()[:, None] + rows.carried * scale) / spread).clamp(-3, 3)
+        summary = self._summary(windows, own, level, ends, averaging)
+        for_cell = self._for_cell(rows, signals, level, scale / typical)
+        return Features(scale[:, 0], base + effect_ahead, aligned.contiguous(), summary, *for_cell)
+
+    def _less_effect(self, windows: Windows, is_log: Tensor, *constants: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The values without the effect of known-future covariates, that effect, and the scale of what is left."""
+        values, effect, s = windows.values, windows.effect, self.settings
+        if effect is None:
+            return values, values.new_zeros(len(values), values.shape[1] + s.horizon), self._scale(values, *constants)
+        if s.several_series:
+            scale = self._scale(values, *constants)
+            effect = self._own_effect(values / scale, effect / scale.where(is_log > 0, 1)) * scale
+        values = values - effect[:, : values.shape[1]]
+        return values, effect, self._scale(values, *constants)
+
+    def _rows(self, values: Tensor) -> _Rows:
+        recent = self.settings.steps * self.settings.patch
+        first = self.settings.lookback - recent
+        filled, seen = values.nan_to_num(), 1 - values.isnan().float()
+        now, now_seen = filled[:, first:], seen[:, first:]
+        latest = (now_seen * torch.arange(1, now.shape[1] + 1, device=now.device)).cummax(1).values.long()
+        change = pad(values.diff(dim=1), (1, 0), value=torch.nan)[:, first:]
+        return _Rows(first, recent, filled, seen, now, now_seen, pad(now, (1, 0)).gather(1, latest), change)
+
+    def _naive(self, rows: _Rows, last: Tensor) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+        """The naive forecasts; the value, its change and its distance from each season; and where those are known."""
+        s, now, now_seen = self.settings, rows.now[:, None], rows.now_seen[:, None]
+        signals = [now, rows.change.nan_to_num()[:, None] * s.lag]
+        weights = [now_seen, 1 - rows.change.isnan().float()[:, None]]
+        forecasts, both = [last[:, None]], torch.stack([rows.filled, rows.seen])
+        for season in s.seasons:
+            profile, known = _profiles(both, season, rows.first)
+            ahead = _same_phase(season, s.horizon, rows.recent, s.patch, last.shape[1], now.device)
+            forecasts.append(profile.where(known, torch.nan)[:, :, ahead])
+            forecasts[-1] = forecasts[-1].where(~forecasts[-1].isnan(), forecasts[-2])
+            weights.append(known[..., :-season] * now_seen)
+            signals.append((now - profile[..., :-season]) * weights[-1])
+        return forecasts, signals, weights
+
+    def _summary(self, windows: Windows, own: Tensor, level: Tensor, ends: slice, averaging: Tensor) -> Tensor:
+        at_origins = level[:, ends, None]
+        absolute = [at_origins, torch.ones_like(at_origins)]
+        absolute += [windows.calendar[:, : level.shape[1]][:, ends, -2:]] * self.yearly
         past = windows.past.numbers[..., : self.linear_covariates].mT.contiguous()
         past = _averages(past.nan_to_num(), 1 - past.isnan().float(), averaging)
-        summary = [_limit(own).flatten(2), 3 * (past[..., 1:] - past[..., :1]).flatten(2), past[..., 0], *absolute]
+        relative = [_limit(own).flatten(2), 3 * (past[..., 1:] - past[..., :1]).flatten(2)]
+        return torch.cat([*relative, past[..., 0], *absolute], 2)
 
-        count = now_seen[:, :recent].sum(1, keepdim=True).clamp(min=1)
-        centred = (now - now[:, :recent].sum(1, keepdim=True) / count) * now_seen
+    def _for_cell(self, rows: _Rows, signals: list[Tensor], level: Tensor, unrest: Tensor) -> tuple[Tensor, Tensor]:
+        """The signals and the context. `unrest` is the window's scale over the target's usual one."""
+        s, recent = self.settings, rows.recent
+        count = rows.now_seen[:, :recent].sum(1, keepdim=True).clamp(min=1)
+        centred = (rows.now - rows.now[:, :recent].sum(1, keepdim=True) / count) * rows.now_seen
         swing = (centred[:, :recent].abs().sum(1, keepdim=True) / count).clamp(min=0.3)
-        for_cell = [(centred / swing)[:, None], signals[1] / s.lag, 1 - weights[0], *(x[:, ::2] for x in signals[2:])]
-        history = seen[:, : s.lookback].mean(1, keepdim=True)
+        by_row = [(centred / swing)[:, None], signals[1] / s.lag, 1 - rows.now_seen[:, None]]
+        by_row += [seasonal[:, ::2] for seasonal in signals[2:]]
+        history = rows.seen[:, : s.lookback].mean(1, keepdim=True)
         step_ends = level[:, s.patch - 1 :: s.patch]
-        context = torch.broadcast_tensors(step_ends, swing.log(), (scale / typical).log().clamp(-6, 6) / 2, history)
-        return Features(
-            scale=scale[:, 0],
-            base=base + effect_ahead,
-            aligned=aligned.contiguous(),
-            summary=torch.cat(summary, 2),
-            signals=squash(torch.cat(for_cell, 1)),
-            context=torch.stack(context, 2),
-        )
+        context = torch.broadcast_tensors(step_ends, swing.log(), unrest.log().clamp(-6, 6) / 2, history)
+        return squash(torch.cat(by_row, 1)), torch.stack(context, 2)
 
     def _scale(self, values: Tensor, typical: Tensor, power: Tensor, flat_share: Tensor) -> Tensor:
         """The typical change up to the first origin. Shape (batch, 1)."""

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recurra.data.series import Panel
-from recurra.tasks.forecast.model import Forecasts
-from recurra.tasks.forecast.spans import Origins, Span
+from recurra.tasks.forecast.spans import Forecasts, Origins, Span
 
 
 def actuals(panel: Panel, origins: Origins) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A fitted model: the network, what held-out rows decided about it, and forecasts in the target's own units."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,44 +9,13 @@ from torch import Tensor
 
 from recurra.data.series import Layout, Panel
 from recurra.tasks.forecast.effects import Effect
-from recurra.tasks.forecast.naive import naive_forecast
+from recurra.tasks.forecast.naive import chosen_naive, last_value
 from recurra.tasks.forecast.network import BaseNetwork, Network
 from recurra.tasks.forecast.settings import Settings
-from recurra.tasks.forecast.spans import Origins
-from recurra.tasks.forecast.targets import Target
+from recurra.tasks.forecast.spans import Forecasts, Origins
 from recurra.tasks.forecast.textbook import TextbookNetwork
-from recurra.tasks.forecast.windows import Source
-
-_CHUNK_CELLS = 2_000_000
-_LEAST_PROBABILITY = 1e-3
-
-
-@dataclass
-class Choice:
-    """What held-out rows decided for one target."""
-
-    band_factors: list[float]  # each band's width is multiplied by its factor
-    network_share: float = 1.0  # of the network's correction that is used
-    naive_season: int | None = None  # if set, this naive forecast replaces the model's
-
-
-class Parts(NamedTuple):
-    """The network's outputs as arrays, on the model's scale. Shapes are (origins, horizon) unless stated."""
-
-    scale: np.ndarray  # (origins,)
-    linear: np.ndarray
-    correction: np.ndarray
-    shift: np.ndarray
-    widths: np.ndarray  # (origins, horizon, 2, bands)
-
-
-class Forecasts(NamedTuple):
-    origins: Origins
-    point: np.ndarray  # (origins, horizon)
-    quantiles: np.ndarray  # (origins, horizon, levels)
-
-    def take(self, index: np.ndarray) -> "Forecasts":
-        return Forecasts(self.origins.take(index), self.point[index], self.quantiles[index])
+from recurra.tasks.forecast.units import Choice, Parts, Units
+from recurra.tasks.forecast.windows import Source, Windows
 
 
 class Model:
@@ -64,57 +33,30 @@ class Model:
 
     @torch.no_grad()
     def parts(self, source: Source, origins: Origins) -> Parts:
-        s, chunks = self.settings, []
-        size = max(_CHUNK_CELLS // (4 * s.lookback + s.steps * s.hidden_size + 32 * s.horizon), 1)
-        for first in range(0, len(origins.row), size):
-            windows = source.windows(origins.take(slice(first, first + size)))
-            out = self.network(windows)
-            linear = out.linear[:, 0] + windows.anchor[:, None]
-            chunks.append([a.cpu().numpy() for a in (out.scale, linear, *(part[:, 0] for part in out[2:]))])
+        chunks = [
+            [part.cpu().numpy() for part in parts_of(self.network, source.windows(chunk))]
+            for chunk in source.chunks(origins)
+        ]
         return Parts(*(np.concatenate(part) for part in zip(*chunks, strict=True)))
 
     def point(self, source: Source, origins: Origins, parts: Parts) -> np.ndarray:
         """The forecast on the model's scale."""
-        shares = np.array([choice.network_share for choice in self.choices])
-        point = parts.linear + shares[origins.target, None] * parts.correction
-        for index, (target, choice) in enumerate(zip(self.settings.targets, self.choices, strict=True)):
-            if choice.naive_season:
-                own = origins.target == index
-                point[own] = target.encode(naive_forecast(source, origins.take(own), choice.naive_season))
-        return point
-
-    def forecast(self, source: Source, origins: Origins) -> Forecasts:
-        parts = self.parts(source, origins)
-        point = self.point(source, origins, parts)
-        middle = point + self.shift(origins, parts)
-        levels = np.array(self.settings.quantiles)
-        quantiles = np.empty((*point.shape, len(levels)))
-        for index, (target, choice) in enumerate(zip(self.settings.targets, self.choices, strict=True)):
-            own = origins.target == index
-            mine = origins.take(own)
-            edges = target.decode(middle[own][..., None] + self._offsets(parts.widths[own], choice))
-            value = (
-                naive_forecast(source, mine, choice.naive_season) if choice.naive_season else target.decode(point[own])
-            )
-            # A later table may go below zero though the training table never did.
-            floor = np.where((target.kind != "real") & (naive_forecast(source, mine, 1) >= 0), 0, -np.inf)
-            point[own], quantiles[own] = _in_range(target, value, edges, levels, floor)
-        return Forecasts(origins, point, quantiles)
+        return self._units(origins).point(_tensors(parts), self._naive(source, origins)).numpy()
 
     def shift(self, origins: Origins, parts: Parts) -> np.ndarray:
-        """A median is the middle of its bands already; a mean or a count is not."""
-        apart = np.array([target.power == 2 or target.kind == "count" for target in self.settings.targets])
-        return parts.shift * apart[origins.target, None]
+        """From the forecast to the middle of its bands."""
+        return self._units(origins).shift(_tensors(parts)).numpy()
 
-    def _offsets(self, widths: np.ndarray, choice: Choice) -> np.ndarray:
-        """From the middle to each quantile."""
-        widths = np.maximum.accumulate(widths * np.array(choice.band_factors), axis=-1)
-        offsets = np.zeros((*widths.shape[:2], len(self.settings.quantiles)))
-        for index, level in enumerate(self.settings.quantiles):
-            if coverage := round(abs(2 * level - 1), 12):
-                band = self.settings.coverages.index(coverage)
-                offsets[..., index] = widths[:, :, 1, band] if level > 0.5 else -widths[:, :, 0, band]
-        return offsets
+    def forecast(self, source: Source, origins: Origins) -> Forecasts:
+        parts, last = _tensors(self.parts(source, origins)), torch.from_numpy(last_value(source, origins))
+        point, quantiles = self._units(origins).forecast(parts, self._naive(source, origins), last)
+        return Forecasts(origins, point.numpy(), quantiles.numpy())
+
+    def _units(self, origins: Origins) -> Units:
+        return Units(self.settings, self.choices, torch.tensor(origins.target))
+
+    def _naive(self, source: Source, origins: Origins) -> Tensor:
+        return torch.from_numpy(chosen_naive(source, origins, [choice.naive_season for choice in self.choices]))
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description = {
@@ -135,21 +77,11 @@ class Model:
         return model
 
 
-def _in_range(
-    target: Target, point: np.ndarray, quantiles: np.ndarray, levels: np.ndarray, floor: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keep to the values that the target can take, with the forecast inside its band."""
-    point, quantiles = np.maximum(point, floor), np.maximum(quantiles, floor[..., None])
-    if target.kind == "yes/no":
-        point = point.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        quantiles = (point[..., None] > 1 - levels).astype(float)
-    elif target.kind == "count":
-        quantiles = quantiles.round()
-    below, above = levels < 0.5, levels > 0.5
-    if target.power == 1:
-        quantiles[..., levels == 0.5] = point[..., None]
-    else:  # a mean may lie beyond any quantile, so only the outermost give way
-        below[1:], above[:-1] = False, False
-    quantiles[..., below] = np.minimum(quantiles[..., below], point[..., None])
-    quantiles[..., above] = np.maximum(quantiles[..., above], point[..., None])
-    return point, quantiles
+def parts_of(network: BaseNetwork, windows: Windows) -> Parts:
+    """The outputs at each window's first origin, as tensors."""
+    out = network(windows)
+    return Parts(out.scale, out.linear[:, 0] + windows.anchor[:, None], *(part[:, 0] for part in out[2:]))
+
+
+def _tensors(parts: Parts) -> Parts:
+    return Parts(*map(torch.from_numpy, parts))

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from recurra.tasks.forecast.frames import actuals
-from recurra.tasks.forecast.model import Forecasts
 from recurra.tasks.forecast.naive import naive_forecast, naive_name
-from recurra.tasks.forecast.spans import Span, mean_change, ratio
-from recurra.tasks.forecast.windows import Source
+from recurra.tasks.forecast.observed import Observed
+from recurra.tasks.forecast.spans import Forecasts, Span, mean_change, ratio
 
 MODEL_NAME = "recurra"
 _METRICS = ["mae", "rmse", "smape", "mase", "pinball", "coverage"]
@@ -54,7 +53,7 @@ class Evaluation:
         return (-np.inf if errors[MODEL_NAME] > 0 else 0.0), str(naive.idxmin())
 
 
-def score(source: Source, forecasts: Forecasts, span: Span) -> Evaluation | None:
+def score(source: Observed, forecasts: Forecasts, span: Span) -> Evaluation | None:
     """Score forecasts of the rows in `span`; None if all those rows are missing."""
     panel, settings, origins = source.panel, source.settings, forecasts.origins
     actual = actuals(panel, origins)

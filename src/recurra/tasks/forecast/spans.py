@@ -22,6 +22,15 @@ class Origins(NamedTuple):
         return self.row[:, None] + np.arange(1, horizon + 1)
 
 
+class Forecasts(NamedTuple):
+    origins: Origins
+    point: np.ndarray  # (origins, horizon)
+    quantiles: np.ndarray  # (origins, horizon, levels)
+
+    def take(self, index: np.ndarray) -> "Forecasts":
+        return Forecasts(self.origins.take(index), self.point[index], self.quantiles[index])
+
+
 @dataclass(frozen=True)
 class Span:
     """Rows `start[s]:stop[s]` of each series s, counted through the whole panel."""

@@ -1,7 +1,7 @@
 """What kind of number a target is, and the scale on which it is modelled."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,11 +24,10 @@ class Target:
     typical_change: float = 1.0
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        # Unlike the log itself, arcsinh takes the zero or negative value that a later table may hold.
-        return values if self.log_unit is None else np.arcsinh(values / self.log_unit)
+        return values if self.log_unit is None else to_log_scale(values, self.log_unit)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        return values if self.log_unit is None else np.sinh(values.clip(-200, 200)) * self.log_unit
+        return values if self.log_unit is None else from_log_scale(values, self.log_unit)
 
     def measured(self, encoded: np.ndarray, train: Span, lag: int) -> "Target":
         """This target with the statistics of its training rows."""
@@ -47,6 +46,15 @@ class Target:
         traits = ["is never negative"] * (self.kind != "real") + ["is modelled on a log scale"] * bool(self.log_unit)
         traits += ["is forecast by its mean, not its median"] * (self.power == 2)
         return [f"{name} {' and '.join(traits)}."] if traits else []
+
+
+def to_log_scale(values: Any, unit: Any, xp: Any = np) -> Any:
+    """Unlike the log itself, arcsinh takes the zero or negative value that a later table may hold."""
+    return xp.arcsinh(values / unit)
+
+
+def from_log_scale(values: Any, unit: Any, xp: Any = np) -> Any:
+    return xp.sinh(values.clip(-200, 200)) * unit
 
 
 def choose_target(name: str, values: np.ndarray, train: Span, options: ForecastOptions) -> Target:
