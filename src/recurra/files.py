@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -52,7 +53,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             yield stream
         return
     path = path.resolve()  # write through a symbolic link, not over it
-    draft = path.with_name(f".{uuid4().hex}.part")
+    draft = path.with_name(f"{_draft_prefix(path)}{uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
             if path.exists():
@@ -63,6 +64,19 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: PathLike) -> None:
+    """Delete what killed writes of `path` have left beside it. No other process may be writing it."""
+    path = Path(path).expanduser().resolve()
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*.part"):
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _draft_prefix(path: Path) -> str:
+    """The name itself may leave no room for more."""
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def _is_stream(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """The training loop that every task shares."""
 
+from recurra.training.checkpoint import Checkpoint
 from recurra.training.history import Check, History
 from recurra.training.loop import train
 from recurra.training.plan import Budget, Objective, Optimization
+from recurra.training.processes import ALONE, Processes
 from recurra.training.seeds import seeded
 
-__all__ = ["Budget", "Check", "History", "Objective", "Optimization", "seeded", "train"]
+__all__ = ["ALONE", "Budget", "Check", "Checkpoint", "History", "Objective", "Optimization", "Processes", "seeded", "train"]

@@ -32,6 +32,10 @@ class Optimizer:
         self.rates = {scale: torch.zeros((), device=self.device) for scale in self.groups}
         self.updates = torch.zeros((), device=self.device)
 
+    def tensors(self) -> list[Tensor]:
+        """All that it remembers of earlier steps."""
+        return [self.updates, *(moment for weight in self.weights for moment in self.moments[weight])]
+
     def set_rate(self, rate: float) -> None:
         for scale, tensor in self.rates.items():
             tensor.fill_(rate * scale)

@@ -1,7 +1,7 @@
 """What to minimise, how, and for how long."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,11 @@ class Objective:
     `batches` yields one epoch, drawing all its randomness from the generator, which the seed and the epoch fix.
     `validate` scores the network on held-out data, lower being better; `metric` names that score.
     `rate_scales` multiplies the learning rate of the parameters whose names start with each key.
+    `carried` holds whatever one batch hands on to the next, as tensors and plain values, so that checkpoints keep it.
+    `sparse` names the weights that get sparse gradients other than through an `nn.Embedding`.
+
+    Among several processes, each draws the same batches and yields its own share of them (`Processes.share`). The
+    mean of their losses must be the loss of the whole batch.
     """
 
     batches: Callable[[np.random.Generator], Iterable[Any]]
@@ -23,6 +28,8 @@ class Objective:
     validate: Callable[[], float] | None = None
     metric: str = "loss"
     rate_scales: Mapping[str, float] = field(default_factory=dict)
+    carried: dict[str, Any] = field(default_factory=dict)
+    sparse: Sequence[Tensor] = ()
 
 
 @dataclass(frozen=True)

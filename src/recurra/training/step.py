@@ -1,0 +1,101 @@
+"""One whole training step, in one process or shared among several."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from recurra.training.optimizer import Optimizer
+from recurra.training.plan import Objective
+from recurra.training.processes import Group, Processes
+
+Step = Callable[[Any], tuple[Tensor, Tensor]]  # a batch to its loss and the norm of its gradient
+
+
+@contextmanager
+def training_step(
+    network: nn.Module, objective: Objective, optimizer: Optimizer, processes: Processes
+) -> Iterator[Step]:
+    if not isinstance(processes, Group):
+        yield LocalStep(objective, optimizer)
+        return
+    step = SharedStep(network, objective, optimizer, processes.for_gradients(optimizer.device))
+    try:
+        yield step
+    finally:
+        del step.parallel  # gloo can hang if the wrapper outlives its process group
+        gc.collect()
+
+
+class LocalStep:
+    """Forward, backward and update, free of any wait for the device."""
+
+    def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
+        self.objective, self.optimizer = objective, optimizer
+
+    def __call__(self, batch: Any) -> tuple[Tensor, Tensor]:
+        loss = self.objective.loss(batch)
+        loss.backward()
+        loss = loss.detach()
+        return loss, self.optimizer.step(loss)
+
+
+class SharedStep:
+    """The same with the loss and gradients averaged over the processes, so that all skip or take the same update."""
+
+    def __init__(self, network: nn.Module, objective: Objective, optimizer: Optimizer, group: Any) -> None:
+        self.optimizer, self.group = optimizer, group
+        for tensor in network.state_dict().values():
+            dist.broadcast(tensor, 0, group)
+        # NCCL cannot reduce a sparse gradient, so these weights stay out of DistributedDataParallel.
+        tables = [module for module in network.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)]
+        sparse = {*objective.sparse, *(table.weight for table in tables if table.sparse)}
+        self.sparse = [weight for weight in optimizer.weights if weight in sparse]
+        self.loss = _Loss(objective, [weight for weight in optimizer.weights if weight not in sparse], optimizer.device)
+        self.parallel = nn.parallel.DistributedDataParallel(
+            self.loss, process_group=group, init_sync=False, find_unused_parameters=True
+        )
+
+    def __call__(self, batch: Any) -> tuple[Tensor, Tensor]:
+        self.parallel(lambda: batch).backward()
+        for weight in self.sparse:
+            weight.grad = self._averaged(weight)
+        loss, self.loss.carrier.grad = self.loss.carrier.grad, None
+        assert loss is not None
+        return loss, self.optimizer.step(loss)
+
+    def _averaged(self, weight: Tensor) -> Tensor:
+        """All processes' rows, end to end; the optimiser adds up those that repeat."""
+        assert weight.grad is not None
+        gradient, count = weight.grad.coalesce(), dist.get_world_size(self.group)
+        most = torch.tensor(gradient._nnz(), device=weight.device)
+        dist.all_reduce(most, dist.ReduceOp.MAX, self.group)
+        # Padding repeats a row that is touched anyway, with no gradient.
+        rows = gradient.indices()[0, :1].repeat(int(most))
+        values = weight.new_zeros(len(rows), *weight.shape[1:])
+        rows[: gradient._nnz()], values[: gradient._nnz()] = gradient.indices()[0], gradient.values() / count
+        all_rows, all_values = (own.new_empty(count * len(own), *own.shape[1:]) for own in (rows, values))
+        dist.all_gather(list(all_rows.chunk(count)), rows, self.group)
+        dist.all_gather(list(all_values.chunk(count)), values, self.group)
+        return torch.sparse_coo_tensor(all_rows[None], all_values, weight.shape, check_invariants=False)
+
+
+class _Loss(nn.Module):
+    """The whole loss as a module's forward pass, since a loss may call any part of its network directly."""
+
+    def __init__(self, objective: Objective, weights: list[Tensor], device: torch.device) -> None:
+        super().__init__()
+        self.objective, self.weights = objective, nn.ParameterList(weights)
+        # Its gradient is the loss, which is thereby averaged with the other gradients.
+        self.carrier = nn.Parameter(torch.zeros((), device=device))
+        # A user's cell may leave weights unused. DistributedDataParallel warns if it looks for them and finds none.
+        self.unused = nn.Parameter(torch.zeros((), device=device))
+
+    def forward(self, batch: Callable[[], Any]) -> Tensor:
+        """The batch comes in a function, or its tensors would be taken apart and moved."""
+        loss = self.objective.loss(batch())
+        return loss + self.carrier * loss.detach()
