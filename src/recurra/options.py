@@ -9,6 +9,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
+from recurra import limits
 from recurra.errors import InputError
 
 REQUIRED: Any = MISSING
@@ -23,8 +24,10 @@ class Rule:
     help: str
     choices: Sequence[str] = ()
     at_least: float | None = None
+    at_most: float = math.inf
     above: float | None = None
     below: float | None = None
+    most_values: float = math.inf  # of an option that takes several
     commands: Sequence[str] = ()  # the commands that offer it as a flag, if not all do
 
     def broken_by(self, value: Any) -> str | None:
@@ -32,9 +35,11 @@ class Rule:
             return f"one of {', '.join(self.choices)}" if self.choices and value not in self.choices else None
         if not isinstance(value, Real):
             return None
-        number = float(value)
-        if not math.isfinite(number):
+        number = int(value) if isinstance(value, Integral) else float(value)
+        if isinstance(number, float) and not math.isfinite(number):
             return "finite"
+        if number > (most := min(self.at_most, limits.WHOLE_NUMBER if isinstance(number, int) else math.inf)):
+            return f"at most {most:,}"
         if self.at_least is not None and number < self.at_least:
             return f"at least {self.at_least:,}"
         if self.above is not None and number <= self.above:
@@ -44,22 +49,28 @@ class Rule:
         return None
 
 
-def option(default: Any, help: str, **limits: Any) -> Any:
-    """A dataclass field that is an option. `limits` are those of `Rule`."""
-    return field(default=default, metadata={"rule": Rule(help, **limits)})
+def option(default: Any, help: str, **rule: Any) -> Any:
+    """A dataclass field that is an option. `rule` takes the fields of `Rule`."""
+    return field(default=default, metadata={"rule": Rule(help, **rule)})
 
 
 def check_options(group: Any) -> None:
-    """Raise InputError for the first option of a dataclass whose value has the wrong type or breaks its rule."""
+    """Raise InputError for the first option of a dataclass whose value has the wrong type or breaks its rule.
+
+    A group whose options bound one another defines `_check_together`.
+    """
     hints = get_type_hints(type(group))
     for declared in fields(group):
         value, hint = getattr(group, declared.name), hints[declared.name]
         if not _has_type(value, hint):
             raise InputError(f"{declared.name} must be {_describe(hint)}, not {value!r:.60}.")
         rule = declared.metadata.get("rule", Rule(""))
-        for item in as_tuple(value):
+        limits.refuse_over(len(values := as_tuple(value)), rule.most_values, f"{declared.name} has {{}} values")
+        for item in values:
             if wanted := rule.broken_by(item):
-                raise InputError(f"{declared.name} must be {wanted}, not {item!r}.")
+                raise InputError(f"{declared.name} must be {wanted}, not {item!r:.60}.")
+    if hasattr(group, "_check_together"):
+        group._check_together()
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from recurra import limits
 from recurra.data.text.options import PairFileOptions, TextColumnOptions, TextFileOptions
 from recurra.options import option
 from recurra.tasks.classify.options import ClassifierOptions
@@ -71,7 +72,11 @@ class Seq2SeqFlags(SearchOptions, PairFileOptions):
         None, "File of targets for the lines of --valid, or of the data to evaluate.", commands=("train", "evaluate")
     )
     n_best: int | None = option(
-        None, "Write this many outputs for each source, as CSV with scores.", at_least=1, commands=("predict",)
+        None,
+        "Write this many outputs for each source, as CSV with scores.",
+        at_least=1,
+        at_most=limits.BEAM_SIZE,
+        commands=("predict",),
     )
 
 

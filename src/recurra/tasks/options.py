@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from recurra import limits
 from recurra.options import option
 
 
@@ -12,9 +13,13 @@ class NetworkOptions:
     """Network"""
 
     cell: str | Callable[..., Any] = option("gru", "The recurrent cell.", choices=("rnn", "gru", "lstm"))
-    hidden_size: int | None = option(None, "Width of the recurrent state.", at_least=1, below=16_385)
-    num_layers: int | None = option(None, "Number of recurrent layers.", at_least=1, below=65)
+    hidden_size: int | None = option(None, "Width of the recurrent state.", at_least=1, at_most=limits.WIDTH)
+    num_layers: int | None = option(None, "Number of recurrent layers.", at_least=1, at_most=limits.LAYERS)
     dropout: float | None = option(None, "Share of units dropped in training.", at_least=0, below=1)
+
+    def _check_together(self) -> None:
+        area = int(self.hidden_size or 1) ** 2 * int(self.num_layers or 1)
+        limits.refuse_over(area, limits.LAYER_AREA, "hidden_size squared, times num_layers, is {}")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -33,11 +38,11 @@ class OptimizerOptions:
 class TrainingOptions:
     """Training"""
 
-    epochs: int | None = option(None, "Passes over the data.", at_least=1)
+    epochs: int | None = option(None, "Passes over the data.", at_least=1, at_most=limits.EPOCHS)
     time_limit: float | None = option(None, "Seconds that the whole schedule fits itself into.", above=0)
     patience: int | None = option(None, "Stop after this many checks bring no gain on held-out data.", at_least=1)
-    batch_size: int | None = option(None, "Sequences in a step.", at_least=1)
-    seed: int = option(0, "The same seed and threads give the same model.", at_least=0, below=2**62)
+    batch_size: int | None = option(None, "Sequences in a step.", at_least=1, at_most=limits.BATCH_SIZE)
+    seed: int = option(0, "The same seed and threads give the same model.", at_least=0)
     device: str | Any = option("auto", "auto, cpu, cuda or cuda:N.")
     verbose: bool = option(True, "Show a progress bar on a terminal.")
 

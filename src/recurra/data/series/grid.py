@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recurra import limits
 from recurra.data.series.duplicates import settle_duplicates
 from recurra.data.series.layout import Columns, Layout
 from recurra.data.series.panel import Covariates, Panel
@@ -9,10 +10,6 @@ from recurra.data.series.rows import Rows
 from recurra.data.series.values import Values
 from recurra.data.tables.cells import counted, listing
 from recurra.errors import InputError
-
-MAX_GRID_VALUES = 250_000_000
-MAX_SPARSE_ROWS = 2_000_000  # a grid larger than this must be at least 1 / MAX_SPARSITY full
-MAX_SPARSITY = 20
 
 
 def fill_grid(rows: Rows, values: Values, history: np.ndarray, layout: Layout, horizon: int, notes: list[str]) -> Panel:
@@ -97,17 +94,18 @@ def _one_value(rows: Rows, name: str, values: Values) -> np.ndarray:
 
 
 def _refuse_large_grid(history_rows: float, future_rows: int, columns: int, rows: Rows) -> None:
-    if history_rows > max(MAX_SPARSE_ROWS, MAX_SPARSITY * len(rows.steps)):
+    if history_rows > max(limits.FREE_SPARSE_ROWS, limits.SPARSITY * len(rows.steps)):
         start, end = rows.calendar.times(np.array([rows.steps.min(), rows.steps.max()])).astype(str)
         raise InputError(
             f"A grid running {rows.calendar.describe()} from {start} to {end} needs {history_rows:,.0f} rows for the"
             f" table's {len(rows.steps):,}. Look for a mistyped time, or name a longer step with --frequency."
         )
-    if (size := (history_rows + future_rows) * columns) > MAX_GRID_VALUES:
-        raise InputError(
-            f"The series and their horizons hold {size:,.0f} values; the limit is {MAX_GRID_VALUES:,}."
-            " Use fewer rows or columns, or a shorter horizon."
-        )
+    limits.refuse_over(
+        (history_rows + future_rows) * columns,
+        limits.GRID_VALUES,
+        "The series and their horizons hold {} values",
+        "Use fewer rows or columns, or a shorter horizon.",
+    )
 
 
 def _gap_notes(panel: Panel, absent: int, values: Values) -> list[str]:

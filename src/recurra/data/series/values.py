@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from recurra import limits
 from recurra.data.options import SeriesOptions
 from recurra.data.series.layout import Columns
 from recurra.data.tables.cells import as_text, counted, distinct, listing, tidy
@@ -14,7 +15,6 @@ from recurra.data.tables.numbers import NotNumbers, read_numbers
 from recurra.errors import InputError
 from recurra.options import as_tuple
 
-MAX_CATEGORIES = 1_000
 _LARGEST = 1e30  # beyond this a value is a logger's code for "missing", and would overflow float32 arithmetic
 
 
@@ -61,15 +61,15 @@ class Values:
         if known is None:
             counts = pd.Series(np.bincount(codes[history], minlength=len(labels))).groupby(labels.to_numpy()).sum()
             counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-            known = sorted(counts.index[:MAX_CATEGORIES])
-            if len(counts) > MAX_CATEGORIES:
+            known = sorted(counts.index[: limits.CATEGORIES])
+            if len(counts) > limits.CATEGORIES:
                 self._notes.append(
-                    f"{name} has {len(counts):,} categories; the {MAX_CATEGORIES:,} commonest are told apart."
+                    f"{name} has {len(counts):,} categories; the {limits.CATEGORIES:,} commonest are told apart."
                 )
             self._notes += lookalike_notes(name, known)
         places = pd.Index(known, dtype=labels.dtype).get_indexer(labels) + 1.0
         places[(labels == "") & (places == 0)] = np.nan
-        if (places == 0).any() and len(known) < MAX_CATEGORIES:
+        if (places == 0).any() and len(known) < limits.CATEGORIES:
             self._notes.append(f"{name} has categories that training did not see: {listing(labels[places == 0], 5)}.")
         self.arrays[name], self.categories[name] = places[codes], known
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from recurra import limits
 from recurra.data.options import FileOptions
 from recurra.options import option
 
@@ -12,7 +13,9 @@ from recurra.options import option
 class VocabularyOptions:
     """Vocabulary"""
 
-    vocab_size: int | None = option(None, "Most tokens kept, besides PAD, UNK, SOS and EOS.", at_least=1, below=10**7)
+    vocab_size: int | None = option(
+        None, "Most tokens kept, besides PAD, UNK, SOS and EOS.", at_least=1, at_most=limits.VOCABULARY
+    )
     min_count: int | None = option(None, "A token seen less often in training is UNK.", at_least=1)
     lowercase: bool = option(True, "Ignore the case of letters.")
 

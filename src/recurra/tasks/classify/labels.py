@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from recurra import limits
 from recurra.errors import InputError, suggest
 
-MAX_CLASSES = 5_000
 _SEVERAL = list | tuple | set | frozenset | np.ndarray
 
 
@@ -47,8 +47,7 @@ class Labels:
     def check_trainable(self) -> None:
         if len(self.classes) < (1 if self.multi_label else 2):
             raise InputError(f"Training needs at least two classes, but the labels hold only {self.classes}.")
-        if len(self.classes) > MAX_CLASSES:
-            raise InputError(f"There are {len(self.classes):,} different labels; the limit is {MAX_CLASSES:,}.")
+        limits.refuse_over(len(self.classes), limits.CLASSES, "There are {} different labels")
 
     def look_alikes(self) -> list[list[Any]]:
         """Groups of classes that differ only as a slip in typing would make them."""

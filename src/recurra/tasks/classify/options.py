@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recurra import limits
 from recurra.data.text.options import TokenOptions
 from recurra.options import option
 from recurra.tasks.options import TaskOptions
@@ -22,7 +23,7 @@ class ClassifierOptions(TokenOptions, EmbeddingOptions, TaskOptions):
         choices=("mean", "max", "last", "attention", "sum"),
     )
     ngrams: int | None = option(
-        None, "Longest n-gram counted by class; 0 for a plain recurrent network.", at_least=0, below=7
+        None, "Longest n-gram counted by class; 0 for a plain recurrent network.", at_least=0, at_most=limits.NGRAM
     )
     class_weight: str | Mapping[Any, float] | None = option(
         None, "'balanced' makes all classes count the same; in Python, also a dict."

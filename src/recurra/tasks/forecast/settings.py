@@ -1,10 +1,12 @@
 """Everything about a model that is read off the table before training: its scales, seasons and sizes."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from recurra import limits
 from recurra.data.series import Panel
 from recurra.errors import InputError
 from recurra.options import as_tuple
@@ -39,6 +41,11 @@ class Settings:
     future: list[Scaler]
     static: list[Scaler]
     waves: list[Wave]
+
+    def __post_init__(self) -> None:
+        if self.recipe != "textbook" and self.seasons:
+            reach = math.sqrt(self.lookback * self.steps * self.patch)  # the cell may read only the end of a look-back
+            limits.refuse_over(reach / min(self.seasons), limits.LOOKBACK_SEASONS, "The lookback spans {} seasons")
 
     @property
     def lag(self) -> int:

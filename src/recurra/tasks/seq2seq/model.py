@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recurra import limits
 from recurra.data.text.holdout import hold_out, number_copies
 from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.ragged import scoring_batches
@@ -19,13 +20,12 @@ from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs
 from recurra.tasks.seq2seq.metrics import output_scores
 from recurra.tasks.seq2seq.network import Seq2SeqNetwork, Shape
 from recurra.tasks.seq2seq.objective import teacher_forcing
-from recurra.tasks.seq2seq.options import MAX_BEAM_SIZE, SearchOptions, Seq2SeqOptions
+from recurra.tasks.seq2seq.options import SearchOptions, Seq2SeqOptions
 from recurra.tasks.seq2seq.recipe import choose_recipe
 from recurra.tasks.seq2seq.search import beam_search
 from recurra.tasks.words.inputs import as_pair, as_texts
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 
-MAX_SOURCE_TOKENS = 10_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 500
 _SCORED_TOKENS = 6_000  # of held-out targets, searched for after training
 _SCORING_SECONDS = 2.0
@@ -90,8 +90,8 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings):
         """Up to `n` different outputs for each source, best first. The beam is at least `n` wide."""
         self._require_fitted()
         check_options(options := SearchOptions(**search))
-        if not isinstance(n, Integral) or not 1 <= n <= MAX_BEAM_SIZE:
-            raise InputError(f"The number of outputs must be a whole number from 1 to {MAX_BEAM_SIZE}, not {n!r}.")
+        if not isinstance(n, Integral) or not 1 <= n <= limits.BEAM_SIZE:
+            raise InputError(f"The number of outputs must be a whole number from 1 to {limits.BEAM_SIZE}, not {n!r}.")
         options.beam_size = max(options.beam_size, n)
         texts = [text.strip() for text in as_texts(sources)]
         distinct = [text for text in dict.fromkeys(texts) if text]
@@ -159,10 +159,10 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings):
     @torch.no_grad()
     def _search(self, texts: list[str], n: int, options: SearchOptions) -> dict[str, list[Output]]:
         sources, found = self._encoder.sources(texts), {}
-        if (longest := sources.lengths.max(initial=0) - 1) > MAX_SOURCE_TOKENS:
+        if (longest := sources.lengths.max(initial=0) - 1) > limits.SOURCE_TOKENS:
             raise InputError(
                 f"The source {texts[sources.lengths.argmax()]!r:.40}... has {longest:,} tokens; the limit is"
-                f" {MAX_SOURCE_TOKENS:,}. Split it into sentences."
+                f" {limits.SOURCE_TOKENS:,}. Split it into sentences."
             )
         sizes = sources.lengths.clip(min=_SEARCH_TOKENS // _SEARCH_ROWS) * max(options.beam_size, 3)
         for rows in scoring_batches(sizes, _SEARCH_TOKENS):

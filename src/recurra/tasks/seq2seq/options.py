@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from recurra import limits
 from recurra.options import option
 from recurra.tasks.options import TaskOptions
 
-MAX_BEAM_SIZE = 256
 UNITS = ("auto", "bpe", "char", "word", "space")
 
 
@@ -21,8 +21,10 @@ class Seq2SeqOptions(TaskOptions):
     )
     unit: str = option("auto", "What a token is. 'auto' takes subwords for prose, else characters.", choices=UNITS)
     target_unit: str | None = option(None, "The targets' unit, if it differs.", choices=UNITS)
-    vocab_size: int | None = option(None, "Most tokens kept on each side.", at_least=1, below=10**6)
-    max_length: int = option(256, "Pairs with more tokens on a side are left out.", at_least=1, below=4_097)
+    vocab_size: int | None = option(None, "Most tokens kept on each side.", at_least=1, at_most=limits.VOCABULARY)
+    max_length: int = option(
+        256, "Pairs with more tokens on a side are left out.", at_least=1, at_most=limits.PAIR_TOKENS
+    )
     label_smoothing: float = option(0.1, "Share of each target spread over all tokens.", at_least=0, below=1)
 
 
@@ -34,7 +36,7 @@ class SearchOptions:
         5,
         "Outputs followed at once; 1 is greedy.",
         at_least=1,
-        below=MAX_BEAM_SIZE + 1,
+        at_most=limits.BEAM_SIZE,
         commands=("predict", "evaluate"),
     )
     length_penalty: float = option(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recurra import limits
 from recurra.data.text.pipeline import normalize
 from recurra.data.text.ragged import Ragged
 from recurra.data.text.splitting import Tokens, split_texts
@@ -84,6 +85,8 @@ def as_rows(rows: Any, name: str) -> list[list[str]]:
     """The user's sentences, or their tags, as checked lists."""
     wanted = f"{name} must be lists of strings, one list for each sentence"
     rows = [as_list(row, wanted) for row in as_list(rows, wanted)]
+    longest = max(map(len, rows), default=0)
+    limits.refuse_over(longest, limits.SENTENCE_WORDS, "A sentence has {} words", "Are its breaks missing?")
     for index, row in enumerate(rows):
         for item in row:
             if not isinstance(item, str):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recurra import limits
 from recurra.data.text.holdout import hold_out, number_copies
 from recurra.data.text.ragged import Ragged, scoring_batches, training_batches
 from recurra.data.text.splitting import Tokens
@@ -25,7 +26,6 @@ from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.task import WordTask
 from recurra.training import Budget, Objective, Optimization
 
-MAX_TAGS = 1_000  # the CRF's work for each word is the square of this
 _VOCABULARY_SIZE = 50_000
 _HELD_OUT_SHARE = 0.03
 _LONGEST_USUAL_SENTENCE = 2_000
@@ -101,8 +101,7 @@ class Tagger(TaggerOptions, WordTask):
         self.tags_ = sorted(map(str, tokens.distinct))
         if len(self.tags_) < 2:
             raise InputError(f"Training needs at least two different tags, but there is only {self.tags_[0]!r}.")
-        if len(self.tags_) > MAX_TAGS:
-            raise InputError(f"There are {len(self.tags_):,} different tags; the limit is {MAX_TAGS:,}.")
+        limits.refuse_over(len(self.tags_), limits.TAGS, "There are {} different tags")
         numbers = np.array([self.tags_.index(tag) for tag in tokens.distinct])
         return tokens.codes.with_values(numbers[tokens.codes.values])
 
