@@ -21,22 +21,21 @@ from recurra.tasks.classify.metrics import classification_scores
 from recurra.tasks.classify.network import ClassifierNetwork
 from recurra.tasks.classify.objective import objective_for
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.classify.predicting import Classifying
 from recurra.tasks.classify.recipe import Recipe
 from recurra.tasks.classify.voters import Encoded, Voters
 from recurra.tasks.words.embedding import WordEmbedding
-from recurra.tasks.words.inputs import as_texts
 from recurra.tasks.words.task import WordTask
 
-_TEXTS_AT_ONCE = 10_000
 
-
-class TextClassifier(ClassifierOptions, WordTask):
+class TextClassifier(ClassifierOptions, WordTask, Classifying):
     """Sorts texts into classes, or gives each any number of labels.
 
     After `fit`: `classes_`, `history_`, `notes_`, and `held_out_`, which is `evaluate` on the held-out texts.
     """
 
     _estimator_type = "classifier"
+    _voters: Voters
     held_out_: dict[str, Any] | None
 
     def fit(self, texts: Any, labels: Any, valid: tuple[Any, Any] | None = None) -> Self:
@@ -57,43 +56,6 @@ class TextClassifier(ClassifierOptions, WordTask):
             if len(examples.train) < examples.given:  # the hold-out has done its job, and its n-grams are worth having
                 self._learn_ngrams(examples, np.arange(examples.given), encoded, recipe)
         return self
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.array(self._labels.classes)
-
-    def predict_proba(self, texts: Any) -> np.ndarray:
-        """(texts, classes), in the order of `classes_`."""
-        self._require_fitted()
-        texts, voters = as_texts(texts), self._voters
-        logits = np.empty((len(texts), self._labels.outputs))
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            part = slice(start, start + _TEXTS_AT_ONCE)
-            logits[part] = voters.logits(voters.pipeline.split(texts[part]))
-        return self._labels.probabilities(logits)
-
-    def predict(self, texts: Any) -> Any:
-        """Labels in the form that `fit` was given: an array, a list of lists, or a 0/1 matrix."""
-        probabilities = self.predict_proba(texts)
-        if self._labels.form == "single":
-            return self.classes_[probabilities.argmax(axis=1)]
-        return self._labels.decide(probabilities) if self._labels.form == "sets" else (probabilities > 0.5).astype(int)
-
-    def decide(self, probabilities: np.ndarray) -> list[list[Any]]:
-        """The label or labels that each row of `predict_proba` stands for."""
-        return self._labels.decide(probabilities)
-
-    def evaluate(self, texts: Any, labels: Any) -> dict[str, Any]:
-        """Accuracy, precision, recall and F1 overall and by label, and the confusion matrix (rows are the truth)."""
-        probabilities = self.predict_proba(texts)
-        if not len(probabilities):
-            raise InputError("There are no texts to evaluate on.")
-        actual = self._labels.as_classes(Labels.read(labels, len(probabilities))[1])
-        return classification_scores(actual, self._labels.decide(probabilities), self._labels)
-
-    def score(self, texts: Any, labels: Any) -> float:
-        """Accuracy."""
-        return self.evaluate(texts, labels)["accuracy"]
 
     def _index_ngrams(self, examples: Examples, recipe: Recipe) -> Ragged | None:
         """Held-out texts are indexed too, but an n-gram says nothing until enough counted texts have it."""

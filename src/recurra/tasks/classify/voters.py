@@ -7,37 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recurra.data.text.ngrams import NgramIndex
 from recurra.data.text.pipeline import TextPipeline
-from recurra.data.text.ragged import Ragged, scoring_batches
+from recurra.data.text.ragged import scoring_batches
 from recurra.data.text.splitting import Tokens
-from recurra.tasks.classify.evidence import Evidence
-from recurra.tasks.classify.linear import LinearModel
 from recurra.tasks.classify.network import ClassifierNetwork, Shape
-
-_SCORING_FLOATS = 2_000_000  # in one batch's inputs and states, which should stay in the processor's cache
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """Texts as vocabulary ids and, where n-grams are counted, as n-gram numbers."""
-
-    ids: Ragged
-    ngrams: Ragged | None
+from recurra.tasks.classify.tally import SCORING_FLOATS, Tally
+from recurra.tasks.classify.tally import Encoded as Encoded
 
 
 @dataclass
-class Voters:
-    pipeline: TextPipeline
+class Voters(Tally):
     networks: list[ClassifierNetwork] = field(default_factory=list)
-    index: NgramIndex | None = None
-    evidence: Evidence | None = None
-    linear: LinearModel | None = None
-    factors: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def encode(self, tokens: Tokens) -> Encoded:
-        ngrams = self.index.encode(tokens, torch.get_num_threads()) if self.index else None
-        return Encoded(self.pipeline.vocabulary.encode(tokens), ngrams)
+    @property
+    def threads(self) -> int:
+        return torch.get_num_threads()
 
     def run(
         self, network: ClassifierNetwork, texts: Encoded, rows: np.ndarray, own: np.ndarray | None = None
@@ -56,7 +40,7 @@ class Voters:
         shape = network.shape
         floats_per_token = shape.embedding_size + shape.evidence_size + 2 * shape.hidden_size
         logits = np.empty((len(rows), shape.outputs), np.float32)
-        for batch in scoring_batches(texts.ids.lengths[rows], _SCORING_FLOATS // floats_per_token):
+        for batch in scoring_batches(texts.ids.lengths[rows], SCORING_FLOATS // floats_per_token):
             logits[batch] = self.run(network, texts, rows[batch]).float().cpu().numpy()
         return logits
 
@@ -75,23 +59,9 @@ class Voters:
         return self.votes(self.encode(tokens), np.arange(len(tokens))) @ self.factors
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        state = {
-            "pipeline": self.pipeline.to_state(),
-            "networks": [asdict(network.shape) for network in self.networks],
-            "factors": self.factors.tolist(),
-            "ngrams": None,
-        }
-        arrays: dict[str, Any] = nn.ModuleList(self.networks).state_dict(prefix="networks.")
-        if self.index and self.evidence and self.linear:
-            state["ngrams"] = {
-                "patterns": self.index.patterns,
-                "min_texts": self.index.min_texts,
-                "smoothing": self.evidence.smoothing,
-            }
-            arrays["ngrams.keys"] = self.index.table.keys.view(np.int64)
-            arrays["ngrams.counts"] = self.evidence.counts
-            arrays["ngrams.scales"], arrays["ngrams.weights"] = self.linear.scales, self.linear.weights
-        return state, arrays
+        state, arrays = super().to_state()
+        state["networks"] = [asdict(network.shape) for network in self.networks]
+        return state, arrays | nn.ModuleList(self.networks).state_dict(prefix="networks.")
 
     @classmethod
     def from_state(cls, state: dict[str, Any], arrays: dict[str, Tensor], cell: Any, device: torch.device) -> "Voters":
@@ -100,16 +70,6 @@ class Voters:
         nn.ModuleList(networks).load_state_dict(
             {k.removeprefix("networks."): v for k, v in arrays.items() if k.startswith("networks.")}
         )
-        voters = cls(TextPipeline.from_state(state["pipeline"]), networks, factors=np.array(state["factors"], float))
-        if ngrams := state["ngrams"]:
-            keys, counts, scales, weights = (
-                arrays[f"ngrams.{name}"].numpy() for name in ("keys", "counts", "scales", "weights")
-            )
-            voters.index = NgramIndex(ngrams["patterns"], keys.view(np.uint64), ngrams["min_texts"])
-            voters.evidence = Evidence(counts, ngrams["min_texts"], ngrams["smoothing"])
-            voters.linear = LinearModel(scales, weights)
-            # The compiled loops check no bounds.
-            fits = len(voters.index) == len(counts) == len(scales) == len(weights)
-            if not fits or weights.shape[1] != shapes[0].outputs or min(sum(voters.index.patterns, ())) < 0:
-                raise ValueError("The n-gram tables do not fit together")
+        voters = cls(TextPipeline.from_state(state["pipeline"]), networks=networks)
+        voters.restore(state, arrays, shapes[0].outputs)
         return voters

@@ -12,6 +12,7 @@ from recurra.tasks.base import Task
 from recurra.tasks.forecast.fitting import Fit
 from recurra.tasks.forecast.frames import forecast_frame, history_frame
 from recurra.tasks.forecast.model import Model
+from recurra.tasks.forecast.options import ForecastOptions
 from recurra.tasks.forecast.predicting import Forecasting
 from recurra.tasks.forecast.scores import Evaluation, score
 from recurra.tasks.forecast.settings import choose_settings
@@ -21,7 +22,7 @@ from recurra.tasks.forecast.tables import kept_rows, read_training_rows, recent_
 _CHARTED_SERIES = 12
 
 
-class Forecaster(Forecasting, Task):
+class Forecaster(ForecastOptions, Task, Forecasting):
     """Forecasts the next `horizon` steps of one or many series. A table is a pandas or Polars frame, or a path.
 
     After `fit`, `holdout_` has the error on rows that neither trained nor chose the model, `verdict_` sets it against

@@ -2,20 +2,21 @@
 
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
+from recurra.data.options import SeriesOptions
 from recurra.data.series import Panel, read_panel, with_future
 from recurra.errors import InputError
 from recurra.tasks.forecast.frames import forecast_frame
 from recurra.tasks.forecast.observed import Observed
-from recurra.tasks.forecast.options import ForecastOptions
 from recurra.tasks.forecast.scores import Evaluation, score
 from recurra.tasks.forecast.settings import Settings
 from recurra.tasks.forecast.spans import Forecasts, Origins, Span
 from recurra.tasks.forecast.tables import after_training, rows_shared
+from recurra.tasks.predictor import Predictor
 
 _SCORED_POINTS = 2_000_000
 
@@ -28,13 +29,9 @@ class Engine(Protocol):
     def forecast(self, source: Any, origins: Origins) -> Forecasts: ...
 
 
-class Forecasting(ForecastOptions):
+class Forecasting(SeriesOptions, Predictor):
     _model: Engine
     _recent: Panel
-
-    if TYPE_CHECKING:
-
-        def _require_fitted(self) -> None: ...
 
     def predict(self, table: Any = None, future: Any = None) -> pd.DataFrame:
         """The horizon after the end of a table, by default the training table. `future` has known-future rows."""

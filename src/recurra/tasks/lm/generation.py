@@ -1,38 +1,18 @@
-"""Drawing text a token at a time, on the layers' streams."""
+"""Drawing text a token at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 
+from recurra.tasks.lm.engine import Reader
 from recurra.tasks.lm.lexicon import UNKNOWN
-from recurra.tasks.lm.network import Network
 from recurra.tasks.lm.options import Sampling
 
 _GROUP = 128
 
 
-class Reader:
-    """Reads tokens, and scores the one that comes next."""
-
-    def __init__(self, network: Network) -> None:
-        threads = torch.get_num_threads()
-        self.streams = [layer.stream(threads=threads) for layer in network.layers]  # type: ignore[operator]
-        weights = (network.embedding, network.projection.weight, network.prior + network.bias)
-        self.output, self.projection, self.bias = (weight.detach().cpu() for weight in weights)
-        self.embedding = self.output.numpy()
-
-    def logits_after(self, tokens: Iterable[int]) -> np.ndarray:
-        for token in tokens:
-            x = self.embedding[token : token + 1]
-            for stream in self.streams:
-                x = stream.step(x)
-        # Not NumPy's products: its threads and the layers' would spin against each other, for milliseconds a token.
-        return torch.addmv(self.bias, self.output, self.projection.mv(torch.from_numpy(x[0]))).numpy()
-
-
-def draw_tokens(network: Network, prompt: Iterable[int], sampling: Sampling) -> Iterator[int]:
-    reader, rng = Reader(network), np.random.default_rng(sampling.seed)
+def draw_tokens(reader: Reader, prompt: Sequence[int], sampling: Sampling) -> Iterator[int]:
+    rng = np.random.default_rng(sampling.seed)
     for _ in range(sampling.max_tokens):
         logits = reader.logits_after(prompt)
         logits[UNKNOWN] = -np.inf

@@ -1,28 +1,22 @@
 """`LanguageModel`."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any, Self
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from recurra.data.text.pipeline import TextPipeline
-from recurra.errors import InputError, suggest
-from recurra.options import check_options
+from recurra.errors import InputError
 from recurra.tasks.lm.corpus import Corpus
-from recurra.tasks.lm.generation import Reader, draw_tokens
-from recurra.tasks.lm.lexicon import FIRST_WORD, LINE_END, UNKNOWN, Lexicon, choose_splitting
+from recurra.tasks.lm.lexicon import FIRST_WORD, Lexicon, choose_splitting
 from recurra.tasks.lm.network import Network, Shape
 from recurra.tasks.lm.objective import Streams
-from recurra.tasks.lm.options import LanguageModelOptions, Sampling
+from recurra.tasks.lm.options import LanguageModelOptions
+from recurra.tasks.lm.predicting import LanguageModelling
 from recurra.tasks.lm.reading import Block, read_blocks
 from recurra.tasks.lm.recipe import choose_recipe, operations_per_second, used_weights
-from recurra.tasks.lm.scoring import span_log_probabilities, text_log_probability
-from recurra.tasks.words.inputs import as_texts
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.training import Budget, Objective
 
@@ -31,7 +25,7 @@ _SAMPLE_CHARACTERS = 8_000_000  # from which the subwords are learnt
 _CHECK_TOKENS = 16_384
 
 
-class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
+class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling):
     """Predicts the next word, character or subword. A line's end is a token, spelt "\\n".
 
     A `text` is a str, the `pathlib.Path` of a file or a folder, or a list of either.
@@ -40,10 +34,6 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
 
     network_: Network
     held_out_: dict[str, Any] | None
-
-    @property
-    def tokens_(self) -> list[str]:
-        return self._lexicon.tokens
 
     def fit(self, text: Any, valid: Any = None, *, encoding: str | None = None) -> Self:
         """Without `valid`, a few stretches of the text are held out."""
@@ -63,51 +53,6 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
                 held = self._read(valid, encoding, self.notes_)
             self._learn(corpus.numbered_by(self._lexicon), held and held.numbered_by(self._lexicon))
         return self
-
-    def evaluate(self, text: Any, *, encoding: str | None = None, notes: list[str] | None = None) -> dict[str, Any]:
-        """Perplexity, and the same in nats and bits a token, over every token and the whole vocabulary."""
-        return self._scores(self._read(text, encoding, [] if notes is None else notes))
-
-    def perplexity(self, text: Any, *, encoding: str | None = None) -> float:
-        return self.evaluate(text, encoding=encoding)["perplexity"]
-
-    def score(self, sentences: Any) -> np.ndarray:
-        """Each sentence's natural-log probability, read on its own and with its line's end."""
-        self._require_fitted()
-        lines = [_lines(sentence.removesuffix("\n")) for sentence in as_texts(sentences)]
-        corpus = Corpus.read([Block(list(chain.from_iterable(lines)))], self._lexicon.pipeline)
-        edges = np.flatnonzero(corpus.codes == LINE_END)[np.cumsum([0, *map(len, lines)])]
-        return span_log_probabilities(self.network_, corpus, edges)
-
-    def next_tokens(self, prompt: str = "") -> dict[str, float]:
-        """Every token's probability of following the prompt, likeliest first."""
-        context = self._context(prompt)
-        chances = torch.from_numpy(Reader(self.network_).logits_after(context)).double().softmax(0).numpy()
-        order = np.argsort(-chances, kind="stable")
-        return dict(zip(map(self.tokens_.__getitem__, order.tolist()), chances[order].tolist(), strict=True))
-
-    def generate(self, prompt: str = "", max_tokens: int = Sampling.max_tokens, **sampling: Any) -> str:
-        """The prompt and what follows it. `sampling` takes temperature, top_k, top_p and seed."""
-        continuation = "".join(self.stream(prompt, max_tokens, **sampling))
-        return prompt + continuation
-
-    def stream(self, prompt: str = "", max_tokens: int = Sampling.max_tokens, **sampling: Any) -> Iterator[str]:
-        """What `generate` adds to the prompt, a token at a time."""
-        for name in sampling.keys() - (known := vars(Sampling()).keys()):
-            raise InputError(f"Generation has no option {name!r}.{suggest(name, known)} It has {', '.join(known)}.")
-        check_options(chosen := Sampling(max_tokens=max_tokens, **sampling))
-        if chosen.top_p is not None and chosen.top_p > 1:
-            raise InputError(f"top_p must be at most 1, not {chosen.top_p}.")
-        context = self._context(prompt)
-        # After a space, the next word needs no other.
-        line = [] if context[-1] == LINE_END or prompt[-1].isspace() else [id for id in context if id != LINE_END]
-        return self._lexicon.spell(draw_tokens(self.network_, context, chosen), line)
-
-    def unknown_tokens(self, text: str) -> list[str]:
-        """The tokens of a text that the model reads as `<unk>`."""
-        self._require_fitted()
-        corpus = Corpus.read([Block(_lines(text))], self._lexicon.pipeline)
-        return [corpus.distinct[code] for code in np.flatnonzero(corpus.ids == UNKNOWN) if code != UNKNOWN]
 
     def _choose_vocabulary(self, pipeline: TextPipeline, corpus: Corpus) -> None:
         if pipeline.subwords:
@@ -142,29 +87,6 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
         self._train(network, objective, recipe.optimization, budget, time_share=time_share)
         self.held_out_ = self._scores(held) if held else None
 
-    def _read(self, text: Any, encoding: str | None, notes: list[str]) -> Corpus:
-        self._require_fitted()
-        corpus = Corpus.read(read_blocks(text, encoding, notes), self._lexicon.pipeline)
-        if not corpus:
-            raise InputError("The text to score is empty.")
-        return corpus
-
-    def _scores(self, corpus: Corpus) -> dict[str, Any]:
-        nats = -text_log_probability(self.network_, corpus) / len(corpus)
-        return {
-            "perplexity": math.inf if nats > 700 else math.exp(nats),
-            "nats": nats,
-            "bits": nats / math.log(2),
-            "tokens": len(corpus),
-            "unknown_tokens": int(corpus.counts(len(self.tokens_))[UNKNOWN]),
-        }
-
-    def _context(self, prompt: str) -> list[int]:
-        self._require_fitted()
-        if not isinstance(prompt, str):
-            raise InputError(f"The prompt must be a str, not {prompt!r:.40}.")
-        return Corpus.read([Block(_lines(prompt), is_open=True)], self._lexicon.pipeline).take(slice(None)).tolist()
-
     def _embedded_words(self) -> tuple[list[str], Tensor]:
         return self.tokens_[FIRST_WORD:], self.network_.embedding[FIRST_WORD:]
 
@@ -177,10 +99,6 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings):
         self.network_ = Network(Shape(**state["shape"]), self.cell)
         self.network_.load_state_dict(arrays)
         self.network_.to(self._device()).eval()
-
-
-def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").split("\n")
 
 
 def _first_blocks(blocks: Iterator[Block]) -> list[Block]:

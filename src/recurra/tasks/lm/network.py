@@ -1,8 +1,10 @@
 """Embedding, recurrent layers, and a projection back to the embedding, which is also the output layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,7 @@ from recurra.nn.dense import linear
 from recurra.tasks.words.embedding import drop_channels
 
 State = list[Any]  # one entry a layer
+_MOST_LOGITS, _LEAST_ROWS = 1 << 21, 128
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Dropouts:
 
 
 class Network(nn.Module):
+    window_tokens = 4_096
+
     def __init__(self, shape: Shape, cell: Any, dropouts: Dropouts | None = None) -> None:
         super().__init__()
         self.shape, self.dropouts = shape, dropouts or Dropouts()
@@ -61,3 +66,37 @@ class Network(nn.Module):
     def logits(self, vectors: Tensor) -> Tensor:
         """(..., embedding) -> (..., vocabulary)"""
         return linear(vectors, self.embedding, self.prior + self.bias)
+
+    def reader(self) -> "StreamReader":
+        return StreamReader(self)
+
+    @torch.no_grad()
+    def losses(self, ids: np.ndarray, state: Any, lengths: np.ndarray, scored: np.ndarray) -> tuple[np.ndarray, Any]:
+        """See `Engine`."""
+        tokens, (spans, places) = torch.from_numpy(ids).to(self.bias.device), np.nonzero(scored)
+        vectors, state = self(self.embedding[tokens[:, :-1]], state, torch.from_numpy(lengths))
+        vectors, targets = vectors[spans, places], tokens[spans, places + 1]
+        # Filled in place: small results kept between the large logits would stop their memory from being reused.
+        losses, count = vectors.new_empty(len(targets)), max(_MOST_LOGITS // self.shape.vocabulary, _LEAST_ROWS)
+        for rows in (slice(start, start + count) for start in range(0, len(targets), count)):
+            losses[rows] = nn.functional.cross_entropy(self.logits(vectors[rows]), targets[rows], reduction="none")
+        return losses.cpu().numpy(), state
+
+
+class StreamReader:
+    """Reads tokens on the layers' streams, and scores the one that comes next."""
+
+    def __init__(self, network: Network) -> None:
+        threads = torch.get_num_threads()
+        self.streams = [layer.stream(threads=threads) for layer in network.layers]  # type: ignore[operator]
+        weights = (network.embedding, network.projection.weight, network.prior + network.bias)
+        self.output, self.projection, self.bias = (weight.detach().cpu() for weight in weights)
+        self.embedding = self.output.numpy()
+
+    def logits_after(self, tokens: Sequence[int]) -> np.ndarray:
+        for token in tokens:
+            x = self.embedding[token : token + 1]
+            for stream in self.streams:
+                x = stream.step(x)
+        # Not NumPy's products: its threads and the layers' would spin against each other, for milliseconds a token.
+        return torch.addmv(self.bias, self.output, self.projection.mv(torch.from_numpy(x[0]))).numpy()
