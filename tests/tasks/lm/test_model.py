@@ -63,7 +63,7 @@ def test_parallel_streams_score_every_token_once(model, monkeypatch):
     text = story(200, seed=2) + "zebra fish"
     whole = model.perplexity(text)
     monkeypatch.setattr(scoring, "_LEAST_STREAM", 250)
-    monkeypatch.setattr(scoring, "_WINDOW_TOKENS", 700)
+    monkeypatch.setattr(model.network_, "window_tokens", 700)
     assert model.perplexity(text) == pytest.approx(whole, rel=1e-4)
 
 
