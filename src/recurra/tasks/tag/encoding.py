@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from recurra import limits
 from recurra.data.text.pipeline import normalize
@@ -19,11 +17,13 @@ _END_CHARACTERS = 10  # a long word, such as a web address, is read at its two e
 
 
 class Batch(NamedTuple):
-    ids: Tensor  # (sentences, steps)
-    lengths: Tensor  # (sentences,), on the CPU
-    spelling_rows: Tensor  # (sentences, steps): each word's row in `spellings`
-    spellings: Tensor  # (distinct words, characters)
-    spelling_lengths: Tensor  # (distinct words,), on the CPU
+    """Arrays, or tensors for the network."""
+
+    ids: Any  # (sentences, steps)
+    lengths: Any  # (sentences,)
+    spelling_rows: Any  # (sentences, steps): each word's row in `spellings`
+    spellings: Any  # (distinct words, characters)
+    spelling_lengths: Any  # (distinct words,)
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,20 @@ class Sentences:
     ids: np.ndarray  # (distinct words,)
     spellings: Ragged
 
-    def batch(self, rows: np.ndarray, device: torch.device) -> Batch:
+    def batch(self, rows: np.ndarray) -> Batch:
         codes = self.codes.take(rows)
         distinct, spelling_rows = np.unique(codes.values, return_inverse=True)
         spellings = self.spellings.take(distinct)
 
-        def padded(ragged: Ragged) -> Tensor:
-            return torch.from_numpy(ragged.padded()).to(device, torch.int64)
+        def padded(ragged: Ragged) -> np.ndarray:
+            return ragged.padded().astype(np.int64)
 
         return Batch(
             ids=padded(codes.with_values(self.ids[codes.values])),
-            lengths=torch.from_numpy(codes.lengths),
+            lengths=codes.lengths,
             spelling_rows=padded(codes.with_values(spelling_rows)),
             spellings=padded(spellings),
-            spelling_lengths=torch.from_numpy(spellings.lengths),
+            spelling_lengths=spellings.lengths,
         )
 
 

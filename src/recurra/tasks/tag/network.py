@@ -73,3 +73,8 @@ class TaggerNetwork(nn.Module):
             inputs = torch.cat([inputs, spelt], dim=2)
         states, _ = self.encoder(drop_channels(inputs, self.shape.dropout, self.training), lengths=batch.lengths)
         return self.output(drop_channels(states, self.shape.dropout, self.training))
+
+    def tensors(self, batch: Batch) -> Batch:
+        """On the network's device, but for the lengths, which the layers read on the CPU."""
+        tensors = map(torch.from_numpy, batch)
+        return Batch(*(tensor if tensor.dim() == 1 else tensor.to(self.output.weight.device) for tensor in tensors))

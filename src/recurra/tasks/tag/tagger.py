@@ -12,14 +12,14 @@ from torch import Tensor
 
 from recurra import limits
 from recurra.data.text.holdout import hold_out, number_copies
-from recurra.data.text.ragged import Ragged, scoring_batches, training_batches
+from recurra.data.text.ragged import Ragged, training_batches
 from recurra.data.text.splitting import Tokens
 from recurra.data.text.vocabulary import UNK, Vocabulary
 from recurra.errors import InputError
-from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_rows, as_tagged, as_words
-from recurra.tasks.tag.metrics import tagging_scores
+from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_tagged, as_words
 from recurra.tasks.tag.network import Shape, TaggerNetwork
 from recurra.tasks.tag.options import TaggerOptions
+from recurra.tasks.tag.predicting import Tagging
 from recurra.tasks.tag.spans import allowed_transitions, are_span_tags, spans
 from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.inputs import as_pair
@@ -29,17 +29,15 @@ from recurra.training import Budget, Objective, Optimization
 _VOCABULARY_SIZE = 50_000
 _HELD_OUT_SHARE = 0.03
 _LONGEST_USUAL_SENTENCE = 2_000
-_SCORING_TOKENS = 4_096
 _RARE_WORD_COUNT = 0.8  # a word seen n times is read as UNK with odds of this to n
 
 
-class Tagger(TaggerOptions, WordTask):
+class Tagger(TaggerOptions, WordTask, Tagging):
     """Gives each word of a sentence a tag: a part of speech, or a span tag such as B-PER.
 
     After `fit`: `tags_`, `history_`, `notes_`, and `held_out_`, which is `evaluate` on the held-out sentences.
     """
 
-    tags_: list[str]
     held_out_: dict[str, Any] | None
 
     def fit(self, sentences: Any, tags: Any, valid: tuple[Any, Any] | None = None) -> Self:
@@ -61,29 +59,10 @@ class Tagger(TaggerOptions, WordTask):
             self.held_out_ = self.evaluate(*held) if any(held[0]) else None
         return self
 
-    def predict(self, sentences: Any) -> list[list[str]]:
-        """A tag for each word of each sentence."""
-        self._require_fitted()
-        encoded = self._encoder.encode(Tokens.from_lists(as_rows(sentences, "sentences")))
-        lengths, names = encoded.codes.lengths, np.array(self.tags_, object)
-        predicted: list[list[str]] = [[] for _ in lengths]
-        spoken = np.flatnonzero(lengths)
-        with torch.no_grad():
-            for rows in (spoken[batch] for batch in scoring_batches(lengths[spoken], _SCORING_TOKENS)):
-                batch = encoded.batch(rows, self._network.output.weight.device)
-                paths = self._network.crf.decode(self._network(batch), batch.lengths).cpu().numpy()
-                for row, path in zip(rows, names[paths].tolist(), strict=True):
-                    predicted[row] = path[: lengths[row]]
-        return predicted
-
-    def evaluate(self, sentences: Any, tags: Any) -> dict[str, Any]:
-        """Token accuracy, and precision, recall and F1 overall and by label; for span tags these count whole spans."""
-        sentences, tags = as_tagged(sentences, tags)
-        return tagging_scores(tags, self.predict(sentences), self.tags_)
-
-    def score(self, sentences: Any, tags: Any) -> float:
-        """Token accuracy."""
-        return self.evaluate(sentences, tags)["accuracy"]
+    @torch.no_grad()
+    def _best_paths(self, batch: Batch) -> np.ndarray:
+        batch = self._network.tensors(batch)
+        return self._network.crf.decode(self._network(batch), batch.lengths).cpu().numpy()
 
     def _split(self, tagged: tuple[list, list], valid: Any) -> tuple[tuple[list, list], tuple[list, list]]:
         sentences, tags = ([row for row in rows if row] for rows in tagged)
@@ -130,7 +109,7 @@ class Tagger(TaggerOptions, WordTask):
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[Batch, Tensor]]:
             for rows in training_batches(lengths, batch_size, rng):
-                yield sentences.batch(rows, device), torch.from_numpy(gold.take(rows).padded())
+                yield network.tensors(sentences.batch(rows)), torch.from_numpy(gold.take(rows).padded())
 
         def loss(pair: tuple[Batch, Tensor]) -> Tensor:
             batch, tags = pair
