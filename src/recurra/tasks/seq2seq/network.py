@@ -8,10 +8,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from recurra.cells.state_shape import find_state_shape
+from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import UNK
 from recurra.nn import LSTM, Recurrent, recurrent_stack
 from recurra.nn.attention import Attention, Memory
@@ -110,11 +113,45 @@ class Seq2SeqNetwork(nn.Module):
         product: Any = nn.functional.linear if torch.is_autocast_enabled("cpu") else linear
         return product(x, self.embedding[: self.shape.target_tokens], self.output_bias)
 
+    def decoding(self, sources: Ragged) -> "TensorDecoding":
+        return TensorDecoding(self, sources)
+
     def _embed(self, ids: Tensor, unknown_share: float, dropped_share: float) -> Tensor:
         if unknown_share:
             ids = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < unknown_share, UNK)
         vectors = self.embedding.index_select(0, ids.flatten()).unflatten(0, ids.shape)
         return dropout(vectors * math.sqrt(self.shape.hidden_size), dropped_share)
+
+
+class TensorDecoding:
+    """The search's `Decoding`, on the network's device."""
+
+    @torch.no_grad()
+    def __init__(self, network: Seq2SeqNetwork, sources: Ragged) -> None:
+        self.network = network
+        self.context = network.encode(self._tensor(sources.padded()), torch.from_numpy(sources.lengths))
+        self.states = network.first_states(self.context.summary)
+
+    @torch.no_grad()
+    def step(self, tokens: np.ndarray, wanted: np.ndarray) -> Tensor:
+        features, self.states = self.network.decode(self._tensor(tokens).view(-1, 1), self.context, self.states, None)
+        return self.network.logits(features[rounded_up(self._tensor(wanted)), 0])[: len(wanted)].log_softmax(1)
+
+    def largest(self, chances: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+        values, columns = chances.topk(count)
+        return values.cpu().numpy(), columns.cpu().numpy()
+
+    def keep(self, sources: np.ndarray | None, beams: np.ndarray) -> None:
+        if sources is not None:
+            self.context = _select(self.context, 0, self._tensor(sources))
+        self.states = _select(self.states, -2, self._tensor(beams))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.network.embedding.device)
+
+
+def _select(tensors: Any, axis: int, indices: Tensor) -> Any:
+    return tree_map(lambda tensor: tensor.index_select(axis, indices), tensors)
 
 
 def rounded_up(ids: Tensor) -> Tensor:
