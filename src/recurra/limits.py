@@ -11,6 +11,7 @@ FREE_EXPANSION_BYTES = 200_000_000  # beyond this, a compressed file may hold at
 EXPANSION = 200
 LINE_CHARACTERS = 10_000_000
 VECTOR_LINE_BYTES = 1 << 20
+DESCRIPTION_BYTES = 90_000_000  # of a model; safetensors reads no header over 100 MB
 
 # Tables and time grids
 COLUMNS = 100_000

@@ -18,6 +18,9 @@ from recurra.model_file import damaged, read_model, write_model
 from recurra.options import as_tuple, check_options
 from recurra.tasks.options import OptimizerOptions, TaskOptions
 from recurra.tasks.registry import TASKS
+from recurra.tasks.saved import check_saved, options_without_paths
+from recurra.tasks.saved.allowance import Allowance
+from recurra.tasks.saved.schema import Mismatch
 from recurra.training import Budget, Check, History, Objective, Optimization, seeded, train
 
 _CUSTOM_CELL = "custom"
@@ -170,10 +173,11 @@ def load(path: PathLike, *, cell: Callable[..., Any] | None = None, device: str 
     try:
         if description["task"] not in TASKS:
             raise InputError(
-                f"{path} holds a {description['task']!r} model, which this Recurra lacks. Upgrade Recurra."
+                f"{path} holds a {description['task']!r:.40} model, which this Recurra lacks. Upgrade Recurra."
             )
         module, class_name = TASKS[description["task"]]
-        options = {**description["options"], "device": device}
+        check_saved(description, arrays)
+        options = {**options_without_paths(description), "device": device}
         if options["cell"] == _CUSTOM_CELL:
             if cell is None:
                 raise InputError(f"{path} was trained with a cell of your own. Pass it: recurra.load(path, cell=...).")
@@ -182,11 +186,13 @@ def load(path: PathLike, *, cell: Callable[..., Any] | None = None, device: str 
         check_options(model)
         model.notes_, model.history_ = list(description["notes"]), History.from_state(description["history"])
         model._fitted = True
-        with seeded(0):  # building a network draws random weights
+        with seeded(0), Allowance(arrays):  # building a network draws random weights
             model._restore(description["state"], {name: torch.from_numpy(array) for name, array in arrays.items()})
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except Mismatch as error:
+        raise damaged(path, str(error)) from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise (InputError(f"{path} does not match the cell given.") if cell else damaged(path)) from error
     return model
 

@@ -7,4 +7,15 @@ from recurra.training.plan import Budget, Objective, Optimization
 from recurra.training.processes import ALONE, Processes
 from recurra.training.seeds import seeded
 
-__all__ = ["ALONE", "Budget", "Check", "Checkpoint", "History", "Objective", "Optimization", "Processes", "seeded", "train"]
+__all__ = [
+    "ALONE",
+    "Budget",
+    "Check",
+    "Checkpoint",
+    "History",
+    "Objective",
+    "Optimization",
+    "Processes",
+    "seeded",
+    "train",
+]

@@ -1,5 +1,7 @@
 """Time zones, and the hours that repeat or vanish when the clocks change."""
 
+import re
+from contextlib import suppress
 from datetime import timedelta, timezone, tzinfo
 
 import numpy as np
@@ -8,6 +10,8 @@ import pandas as pd
 from recurra.data.series.calendar import HOUR, as_dates, as_ticks
 from recurra.errors import InputError
 
+# pandas would open "dateutil//any/path".
+_ZONE_NAME = re.compile(r"[\w+-]+(/[\w+-]+)*|(UTC)?[-+]\d\d:\d\d(:\d\d)?", re.ASCII)
 # One zone for each pattern of offsets and changes in wide use.
 _ZONES_THAT_CHANGE = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Europe/Moscow", "Atlantic/Azores"),
@@ -18,11 +22,11 @@ _ZONES_THAT_CHANGE = (
 
 
 def checked_zone(name: str) -> str:
-    try:
-        pd.Timestamp(0, tz=name)
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"There is no time zone {name!r}. Zones are named like Europe/Berlin or UTC.") from None
-    return name
+    if _ZONE_NAME.fullmatch(name):
+        with suppress(KeyError, ValueError, OSError):
+            if pd.Timestamp(0, tz=name).tz is not None:
+                return name
+    raise InputError(f"There is no time zone {name!r:.60}. Zones are named like Europe/Berlin or UTC.")
 
 
 def zone_name(zone: tzinfo, utc: np.ndarray, wall: np.ndarray) -> str:

@@ -1,7 +1,9 @@
 """Byte-pair encoding, by Hugging Face `tokenizers`."""
 
+import json
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -15,18 +17,20 @@ _WORD_START = "▁"
 
 class Subwords:
     def __init__(self, description: str) -> None:
-        """`description` is the tokenizer's JSON form."""
+        """`description` is the tokenizer's JSON form. Only its pieces and merges are read, since it may be anyone's."""
         self.description = description
-        self._tokenizer = Tokenizer.from_str(description)
-        ids = self._tokenizer.get_vocab()
+        learnt = json.loads(description)["model"]
+        ids, merges = learnt["vocab"], [(left, right) for left, right in learnt["merges"]]
         self.pieces = sorted(ids, key=ids.__getitem__)
+        merged = {piece for left, right in merges for piece in (left, right, left + right)}
+        if sorted(ids.values()) != list(range(len(ids))) or ids[SPECIALS[UNK]] or not merged <= ids.keys():
+            raise ValueError("The pieces and the merges do not fit together")
+        self._tokenizer = _tokenizer(vocab=ids, merges=merges)
+        self._tokenizer.add_special_tokens([SPECIALS[UNK]])
 
     @classmethod
     def learn(cls, texts: Iterable[str], size: int) -> "Subwords":
-        tokenizer = Tokenizer(models.BPE(unk_token=SPECIALS[UNK]))
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [pre_tokenizers.Metaspace(_WORD_START), pre_tokenizers.Punctuation()]
-        )
+        tokenizer = _tokenizer()
         trainer = trainers.BpeTrainer(
             vocab_size=size + 1, limit_alphabet=size, special_tokens=[SPECIALS[UNK]], show_progress=False
         )
@@ -43,3 +47,11 @@ class Subwords:
 
     def join(self, pieces: Sequence[str]) -> str:
         return "".join(pieces).replace(_WORD_START, " ").strip()
+
+
+def _tokenizer(**learnt: Any) -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE(unk_token=SPECIALS[UNK], **learnt))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Metaspace(_WORD_START), pre_tokenizers.Punctuation()]
+    )
+    return tokenizer

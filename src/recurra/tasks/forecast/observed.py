@@ -53,11 +53,12 @@ class Observed:
             for own, role in zip(numbers, (panel.past, panel.future, panel.static), strict=True)
         )
         self._effect: Array | None = None
-        # One row for each step of the calendar, shared by all series.
-        first, stop = panel.first_steps.min(), (panel.first_steps + np.diff(panel.offsets)).max()
-        steps = np.arange(first, stop) if settings.waves else np.arange(1)
+        # One row for each step of the calendar, shared by all series unless they lie far apart in time.
+        first, stop = int(panel.first_steps.min()), int((panel.first_steps + np.diff(panel.offsets)).max())
+        shared = stop - first <= panel.offsets[-1]
+        steps = np.arange(1) if not settings.waves else np.arange(first, stop) if shared else panel.steps()
         self._calendar = self.tensor(calendar_features(panel, steps, settings.waves))
-        self._calendar_shift = panel.first_steps - first - panel.offsets[:-1]
+        self._calendar_shift = (panel.first_steps - first - panel.offsets[:-1]) * shared
 
     def tensor(self, array: np.ndarray) -> Array:
         return np.ascontiguousarray(array)

@@ -1,0 +1,55 @@
+"""What a model file must hold, checked before anything is built from it. docs/model-file.md says the same in words.
+
+The compiled loops check no bounds, and sizes in the file decide what is allocated, so nothing in it is trusted. Names
+and shapes of weights are left to `load_state_dict`. Only `allowance` imports torch.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recurra.tasks.saved import forecast, text
+from recurra.tasks.saved.schema import COUNT, FIGURE, NUMBER, SHARE, check, require, row
+
+_LARGEST_WEIGHT = 1e15  # the product of two is still a float32
+_CHECK = {"step": COUNT, "skipped": COUNT, "clipped": SHARE}
+_CHECK_FIGURES = dict.fromkeys(["epoch", "seconds", "learning_rate"], NUMBER) | dict.fromkeys(
+    ["train_loss", "valid_loss", "gradient_norm"], FIGURE
+)
+_HISTORY = {
+    "checks": [_CHECK | _CHECK_FIGURES],
+    "best_step": COUNT,
+    "metric": str,
+    "stopped": str,
+    "startup_seconds": NUMBER,
+    "trace?": [row(COUNT, COUNT, NUMBER, NUMBER, NUMBER)],
+    "restarts?": [COUNT],
+}
+_STATES = {
+    "forecast": forecast.check_forecaster,
+    "classify": text.check_classifier,
+    "tag": text.check_tagger,
+    "lm": text.check_language_model,
+    "seq2seq": text.check_seq2seq,
+}
+
+
+def check_saved(description: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Raise `Mismatch` for the first part that is not as Recurra writes it."""
+    check(description, {"options": {"cell": str}, "notes": [str], "history": _HISTORY, "state": {}}, "model")
+    steps = [each["step"] for each in description["history"]["checks"]]
+    require(not steps or description["history"]["best_step"] in steps, "history.best_step")
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and array.size and not name.startswith("recent."):  # a table's rows may be missing
+            require(-_LARGEST_WEIGHT < float(array.min()) <= float(array.max()) < _LARGEST_WEIGHT, name)
+    if check_state := _STATES.get(description["task"]):
+        check_state(description["state"], arrays)
+
+
+def options_without_paths(description: dict[str, Any]) -> dict[str, Any]:
+    """A model from a stranger must not make a later `fit` read files of its choosing."""
+    options = dict(description["options"])
+    if isinstance(options.get("stop_words"), str):
+        options["stop_words"] = description["state"]["pipeline"]["stop_words"]
+    return options | dict.fromkeys(options.keys() & {"vectors"})
