@@ -85,7 +85,7 @@ def test_train_predict_and_evaluate(recurra_says):
     ],
 )
 def test_bad_input_exits_2_with_a_short_message_before_training(recurra_says, monkeypatch, arguments, message):
-    monkeypatch.delattr("recurra.tasks.base.train")
+    monkeypatch.delattr("recurra.tasks.fitting.train")
     out, err = recurra_says(*arguments.split(), status=2)
     assert message in err
     assert (out, len(err.splitlines()) <= 2) == ("", True)

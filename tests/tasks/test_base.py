@@ -148,7 +148,7 @@ def test_a_pickle_is_not_a_model(tmp_path):
 @pytest.mark.parametrize(("optimizer", "decay"), [(None, 0.5), ("adamw", 0.5), ("adam", 0), ("sgd", 0)])
 def test_a_tasks_weight_decay_is_for_adamw_alone(monkeypatch, optimizer, decay):
     used, model = [], Mean(optimizer=optimizer)
-    monkeypatch.setattr("recurra.tasks.base.train", lambda *args, **_: used.append(args[2]) or History())
+    monkeypatch.setattr("recurra.tasks.fitting.train", lambda *args, **_: used.append(args[2]) or History())
     with model._fitting():
         model._train(None, None, Optimization(weight_decay=0.5), Budget(1, 1))
     assert used[0].weight_decay == decay

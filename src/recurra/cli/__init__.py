@@ -18,9 +18,11 @@ def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit status."""
     from recurra.cli.app import build_app
     from recurra.cli.output import say
+    from recurra.cli.training import as_one_process
 
     try:
-        return build_app(arguments[:2])(arguments, prog_name="recurra", standalone_mode=False) or 0
+        with as_one_process(arguments):
+            return build_app(arguments[:2])(arguments, prog_name="recurra", standalone_mode=False) or 0
     except InputError as error:
         say(f"Error: {error}")
         return 2

@@ -1,7 +1,6 @@
 """The commands. Each checks its paths and options before it loads torch, let alone trains."""
 
 import os
-from importlib import import_module
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import recurra
-from recurra.cli import output
+from recurra.cli import output, training
 from recurra.cli.flags import flag_name, flags_of, given_options, with_flags
 from recurra.cli.registry import COMMANDS, TaskCommands
 from recurra.data.options import SeriesOptions
@@ -18,7 +17,6 @@ from recurra.files import check_readable, check_writable
 from recurra.options import as_tuple, check_options
 from recurra.tasks.lm.options import Sampling
 from recurra.tasks.options import TaskOptions
-from recurra.tasks.registry import TASKS
 
 _INPUT_FLAGS = ("future_table", "references", "stop_words", "vectors")
 # Options of a saved model that may differ from one file, or one machine, to the next.
@@ -32,6 +30,7 @@ Output = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
 ]
 Valid = Annotated[Path | None, typer.Option(metavar="DATA", help="Held-out data. Otherwise some is set aside.")]
+Start = Annotated[Path | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this saved model.")]
 
 
 def build_app(words: list[str]) -> typer.Typer:
@@ -76,13 +75,14 @@ def forecast(
     out: Output = None,
     save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
     valid: Valid = None,
+    earlier: Start = None,
     **given: Any,
 ) -> None:
     """Fit a table and forecast what follows it, in one go."""
     task = COMMANDS["forecast"]
     flags = _flags(task, given)
-    _check_paths([table, valid, *_files_in(given)], [out, save, flags.report])
-    model = _new_model("forecast", given)
+    _check_paths([table, valid, earlier, *_files_in(given)], [out, save, flags.report] * training.is_writer())
+    model = training.model_to_train("forecast", given, earlier)
     task.load().forecast(model, table, valid, flags, out, save)
 
 
@@ -95,13 +95,18 @@ def _trainer(name: str) -> Any:
             Path, typer.Option("-o", "--output", metavar="MODEL", help="Save the model here.", show_default=False)
         ],
         valid: Valid = None,
+        earlier: Start = None,
         **given: Any,
     ) -> None:
         flags = _flags(COMMANDS[name], given)
-        _check_paths([*data, valid, *_files_in(given)], [out])
-        model, commands = _new_model(name, given), COMMANDS[name].load()
+        checkpoint = Path(given["checkpoint"]) if given["checkpoint"] else training.checkpoint_for(out)
+        given["checkpoint"] = checkpoint and str(checkpoint)
+        _check_paths([*data, valid, earlier, *_files_in(given)], [out, checkpoint] * training.is_writer())
+        model, commands = training.model_to_train(name, given, earlier), COMMANDS[name].load()
         commands.train(model, data, valid, flags)
-        model.save(out)
+        if not training.is_writer():
+            return
+        training.save(model, out)
         output.console.print(commands.summary(model) if hasattr(commands, "summary") else output.notes(model.notes_))
         output.say(f"Saved the model to {out}.")
 
@@ -155,13 +160,6 @@ def _flags(task: TaskCommands, given: dict[str, Any]) -> Any:
     flags = task.flags(**given_options(task.flags, given))
     check_options(flags)
     return flags
-
-
-def _new_model(name: str, given: dict[str, Any]) -> Any:
-    options = given_options(COMMANDS[name].options, given)
-    check_options(COMMANDS[name].options(**options))
-    module, class_name = TASKS[name]
-    return getattr(import_module(module), class_name)(**options)
 
 
 def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, Any]:

@@ -14,7 +14,7 @@ from recurra.tasks.classify.classifier import TextClassifier
 
 def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: ClassifyFlags) -> None:
     notes: list[str] = []
-    parts = [read_documents(path, flags, notes) for path in data]
+    parts = [read_documents(path, flags, notes, getattr(model, "columns_", {})) for path in data]
     held = [read_documents(valid, flags, notes, parts[0].columns)] if valid else []
     several = any(part.multi_label for part in parts)
 

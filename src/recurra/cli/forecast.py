@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from recurra.cli import output
+from recurra.cli import output, training
 from recurra.cli.registry import ForecastFlags
 from recurra.data.series import read_panel
 from recurra.errors import InputError
@@ -27,8 +27,10 @@ def forecast(
     if model.future or flags.future_table:  # learn of absent future rows before training, not after
         read_panel(table, model, model.horizon, future=flags.future_table).require_future()
     model.fit(table, valid=valid)
+    if not training.is_writer():
+        return
     if save:
-        model.save(save)
+        training.save(model, save)
     result = model.predict(future=flags.future_table)
     output.write(output.to_csv(result), out)
     if flags.report:

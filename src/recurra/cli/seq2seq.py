@@ -21,7 +21,7 @@ def train(model: Seq2Seq, data: list[Path], valid: Path | None, flags: Seq2SeqFl
     if flags.references and not valid:
         raise InputError("--references names the targets of --valid. Give the training targets after their sources.")
     notes: list[str] = []
-    pairs = read_training_pairs(data, flags, notes)
+    pairs = read_training_pairs(data, flags, notes, getattr(model, "columns_", {}))
     held = read_pairs(valid, flags.references, flags, notes, pairs.columns) if valid else None
     model.fit(pairs.sources, pairs.targets, valid=(held.sources, held.targets) if held else None)
     model.notes_[:0], model.columns_ = notes, pairs.columns

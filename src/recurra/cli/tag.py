@@ -21,10 +21,11 @@ _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 
 def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags) -> None:
     notes: list[str] = []
-    parts = [_read_tagged(path, flags, notes, {}) for path in data]
+    usual = getattr(model, "columns_", {})  # of a model being fine-tuned
+    parts = [_read_tagged(path, flags, notes, usual) for path in data]
     sentences, tags = ([row for part in side for row in part] for side in zip(*parts, strict=True))
-    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, {}) if valid else None)
-    model.notes_[:0], model.columns_ = notes, _columns(flags, {})
+    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual) if valid else None)
+    model.notes_[:0], model.columns_ = notes, _columns(flags, usual)
 
 
 def summary(model: Tagger) -> RenderableType:

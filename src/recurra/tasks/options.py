@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from recurra import limits
@@ -48,5 +49,18 @@ class TrainingOptions:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TaskOptions(OptimizerOptions, TrainingOptions, NetworkOptions):
+class RunOptions:
+    """Checkpoints"""
+
+    checkpoint: Path | None = option(
+        None, "Keep a checkpoint here until the model is saved. Default: MODEL.checkpoint.", commands=("train",)
+    )
+    resume: bool = option(False, "Go on from the checkpoint, if there is one.", commands=("train",))
+    # These two have no flag.
+    warm_start: bool = False  # whether `fit` fine-tunes a fitted model
+    distributed: bool = True  # whether torchrun's processes train one model together
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskOptions(RunOptions, OptimizerOptions, TrainingOptions, NetworkOptions):
     pass

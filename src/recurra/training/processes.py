@@ -46,6 +46,10 @@ class Processes:
         """The largest of each number. It is fast enough for every step, and works only inside `stepping`."""
         return list(numbers)
 
+    def all_know(self, error: BaseException) -> bool:
+        """Whether every process is ending for this error."""
+        return hasattr(error, _ALL_KNOW)
+
     def write_once(self, key: str, write: Callable[[], None]) -> None:
         """Of the processes on a machine that call this with one key, the first writes and the others wait for it."""
         write()
@@ -120,7 +124,7 @@ class Group(Processes):
             if isinstance(error, RuntimeError) and (isinstance(error, dist.DistError) or "gloo" in str(error)):
                 self._out_of_step = True
                 raise ConnectionError("Another training process has failed or cannot be reached.") from error
-            if not self._out_of_step and not hasattr(error, _ALL_KNOW):
+            if not self._out_of_step and not self.all_know(error):
                 # This meets the others' next `gather`, or their own report of the same error.
                 self._exchange((None, (isinstance(error, InputError), str(error) or repr(error))))
                 setattr(error, _ALL_KNOW, True)
@@ -139,7 +143,7 @@ class Group(Processes):
             yield
         except BaseException as error:
             # The others are waiting for gradients, not for news. They fail when this process closes its connections.
-            self._out_of_step = not hasattr(error, _ALL_KNOW)
+            self._out_of_step = not self.all_know(error)
             raise
         finally:
             if handles_signals:

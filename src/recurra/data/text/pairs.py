@@ -19,11 +19,13 @@ class TextPairs:
     columns: dict[str, Any] = field(default_factory=dict)
 
 
-def read_training_pairs(paths: list[Path], options: PairFileOptions, notes: list[str]) -> TextPairs:
+def read_training_pairs(
+    paths: list[Path], options: PairFileOptions, notes: list[str], usual: dict[str, Any] | None = None
+) -> TextPairs:
     """One table or several, or a file of sources and a file of targets."""
     if len(paths) == 2 and not all(holds_table(path, options, "\t") for path in paths):
         return _read_parallel(paths[0], paths[1], options, notes)
-    parts = [read_pairs(paths[0], None, options, notes, {})]
+    parts = [read_pairs(paths[0], None, options, notes, usual or {})]
     parts += [read_pairs(path, None, options, notes, parts[0].columns) for path in paths[1:]]
     sources, targets = [text for p in parts for text in p.sources], [text for p in parts for text in p.targets]
     return TextPairs(sources, targets, parts[0].columns)

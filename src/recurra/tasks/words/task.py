@@ -15,6 +15,7 @@ from recurra.data.text.vocabulary import SPECIALS, Vocabulary
 from recurra.errors import InputError
 from recurra.options import as_tuple
 from recurra.tasks.words.embedding import WordEmbedding
+from recurra.tasks.words.growth import extended
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.tasks.words.options import EmbeddingOptions
 from recurra.training import Check
@@ -33,8 +34,16 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         with super()._fitting():
-            self.columns_, self.vector_coverage_ = {}, None
+            if not self._start:
+                self.columns_, self.vector_coverage_ = {}, None
             yield
+
+    def _gathered(self) -> dict:
+        return self.pair_history_
+
+    def _grown(self, vocabulary: Vocabulary, candidates: Vocabulary, most: int | None) -> Vocabulary:
+        """A frozen table could learn nothing about a new word."""
+        return vocabulary if self.freeze_vectors else extended(vocabulary, candidates, most)
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
         raise NotImplementedError
@@ -45,6 +54,10 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
 
     def _pretrained(self, vocabulary: Vocabulary, tokens: Tokens) -> WordVectors | None:
         """The user's vectors for the vocabulary's words, with their coverage of `tokens` noted."""
+        if self._start:
+            if self.vectors is not None:
+                self.notes_.append("Fine-tuning keeps the model's own embeddings, so the vectors were not read.")
+            return None
         if self.vectors is None:
             if self.freeze_vectors:
                 raise InputError("freeze_vectors needs vectors.")
@@ -67,10 +80,10 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
         return WordVectors(list(rows), vectors.matrix[list(rows.values())])
 
     def _start_from(self, pretrained: WordVectors | None) -> None:
+        vocabulary, embedding = self._words()
         if pretrained is not None:
-            vocabulary, embedding = self._words()
             embedding.weight.data[vocabulary.ids(pretrained.words)] = embedding.weight.new_tensor(pretrained.matrix)
-            embedding.weight.requires_grad_(not self.freeze_vectors)
+        embedding.weight.requires_grad_(not self.freeze_vectors)
 
     def _pair_tracker(self, lowercase: bool) -> Callable[[Check], None]:
         """Records the cosines now, and returns a callback that records them again."""
