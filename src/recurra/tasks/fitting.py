@@ -63,6 +63,10 @@ class Fitting(TaskOptions):
             raise InputError(f"There is no GPU {device} here; PyTorch sees {torch.cuda.device_count()}.")
         return device
 
+    def _given(self, *names: str) -> dict[str, Any]:
+        """Those of the named options that the user has set."""
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
     def _mark_fitted(self) -> None:
         self._fitted, self._fixed = True, {name: comparable(getattr(self, name)) for name in self._FIXED}
 
@@ -136,7 +140,7 @@ class Fitting(TaskOptions):
 
         The run takes at most `time_share` of the time left. `as_given` keeps the task's epochs and learning rate.
         """
-        chosen = {name: value for name, value in vars(self).items() if value is not None}
+        chosen = self._given("epochs", "patience", *(option.name for option in fields(OptimizerOptions)))
         if self._start and self.learning_rate is None:
             optimization = replace(optimization, learning_rate=self._FINE_TUNING_RATE * optimization.learning_rate)
         if as_given:

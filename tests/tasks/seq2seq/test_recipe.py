@@ -7,7 +7,7 @@ from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import Vocabulary
 from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs, is_prose
 from recurra.tasks.seq2seq.options import Seq2SeqOptions
-from recurra.tasks.seq2seq.recipe import choose_recipe
+from recurra.tasks.seq2seq.recipe import choose_recipe, usual_speed
 
 
 @pytest.fixture
@@ -17,7 +17,9 @@ def recipe(monkeypatch):
     def choose(count, **options):
         rows = Ragged.from_lengths(np.zeros(15 * count, np.int8), [15] * count)
         side = TextPipeline("word", vocabulary=Vocabulary(map(str, range(4_000))))
-        return choose_recipe(Pairs(rows, rows), PairEncoder(side, side), Seq2SeqOptions(**options), torch.device("cpu"))
+        return choose_recipe(
+            Pairs(rows, rows), PairEncoder(side, side), Seq2SeqOptions(**options), usual_speed(torch.device("cpu"))
+        )
 
     return choose
 

@@ -1,7 +1,7 @@
 """Batches of pairs of about equal length."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -28,7 +28,10 @@ class Batching:
     def __len__(self) -> int:
         return len(self._spans)
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[Pairs]:
+    def epoch(
+        self, rng: np.random.Generator, share: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> Iterator[Pairs]:
+        """`share` picks this process's rows of each batch."""
         order = np.argsort(self._lengths * rng.uniform(1, _BLUR, len(self.pairs)))
         for index in rng.permutation(len(self)):
-            yield self.pairs.take(order[slice(*self._spans[index])])
+            yield self.pairs.take(share(order[slice(*self._spans[index])]))

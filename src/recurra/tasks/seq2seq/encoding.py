@@ -14,6 +14,7 @@ from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import EOS, Vocabulary
 from recurra.tasks.seq2seq.options import Seq2SeqOptions
 
+MOST_WORDS = 30_000
 _SAMPLE_TEXTS = 5_000
 
 
@@ -45,6 +46,10 @@ class PairEncoder:
     def fit(cls, sources: Sequence[str], targets: Sequence[str], options: Seq2SeqOptions) -> "PairEncoder":
         source = _pipeline(sources, options.unit, options.vocab_size)
         target = _pipeline(targets, options.target_unit or options.unit, options.vocab_size)
+        return cls.sharing(source, target)
+
+    @classmethod
+    def sharing(cls, source: TextPipeline, target: TextPipeline) -> "PairEncoder":
         both = dict.fromkeys(target.vocabulary.words + source.vocabulary.words)
         return cls(replace(source, vocabulary=Vocabulary(both)), target)
 
@@ -82,7 +87,7 @@ def _pipeline(texts: Sequence[str], unit: str, size: int | None) -> TextPipeline
     if size is None:
         # Less text gets smaller pieces, so that each is seen often enough. The alphabet comes on top.
         words, alphabet = sum(len(text.split()) for text in texts), len(set().union(*texts))
-        size = min(round(7 * math.sqrt(words)), 16_000) + alphabet if unit == "bpe" else 30_000
+        size = min(round(7 * math.sqrt(words)), 16_000) + alphabet if unit == "bpe" else MOST_WORDS
     return TextPipeline.fit(texts, TokenOptions(unit=unit, lowercase=False, vocab_size=size))
 
 

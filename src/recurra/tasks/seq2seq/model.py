@@ -1,6 +1,6 @@
 """`Seq2Seq`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from itertools import compress
 from typing import Any, Self
 
@@ -12,11 +12,13 @@ from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.vocabulary import SPECIALS
 from recurra.errors import InputError
 from recurra.tasks.seq2seq.encoding import PairEncoder, Pairs
+from recurra.tasks.seq2seq.fine_tuning import grown_encoder, hand_on
 from recurra.tasks.seq2seq.network import Seq2SeqNetwork, Shape
 from recurra.tasks.seq2seq.objective import teacher_forcing
 from recurra.tasks.seq2seq.options import Seq2SeqOptions
 from recurra.tasks.seq2seq.predicting import Lengths, Texts, Translating, aligned
-from recurra.tasks.seq2seq.recipe import choose_recipe
+from recurra.tasks.seq2seq.recipe import choose_recipe, usual_speed
+from recurra.tasks.words.growth import growth_note
 from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 
@@ -33,6 +35,7 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
     `columns_` is where the command line found the training data, and will look first in later files.
     """
 
+    _FIXED = (*TaskWithEmbeddings._FIXED, "attention", "unit", "target_unit")
     _network: Seq2SeqNetwork
     held_out_: dict[str, Any] | None
     columns_: dict[str, Any]
@@ -40,12 +43,18 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
     def fit(self, sources: Any, targets: Any, valid: tuple[Any, Any] | None = None) -> Self:
         """`sources` and `targets` are lists of strings, and `valid` is a pair of those."""
         with self._fitting():
-            self.columns_ = {}
+            start = self._start
+            self.columns_ = start.columns_ if start else {}
             training, held = self._split(self._filled(aligned(sources, targets), "training"), valid)
-            self._encoder = PairEncoder.fit(*training, self)
+            self._encoder = (
+                grown_encoder(start._encoder, *training, self.vocab_size) if start else PairEncoder.fit(*training, self)
+            )
+            self._learns_from(training, held, self._encoder.to_state())
             pairs = self._encoder.pairs(*training).within(self.max_length)
             self._note_long_pairs(len(training[0]), len(pairs))
             self._lengths = Lengths.of(pairs)
+            if start:
+                self._lengths = Lengths(*map(max, astuple(self._lengths), astuple(start._lengths)))
             self._learn(pairs, self._encoder.pairs(*held).within(self.max_length))
             self.held_out_ = self._score_sample(held)
         return self
@@ -75,14 +84,18 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
             )
 
     def _learn(self, pairs: Pairs, held: Pairs) -> None:
-        recipe = choose_recipe(pairs, self._encoder, self, self._device())
+        start, speed = self._start, self._checkpoint.settle("speed", lambda: usual_speed(self._device()))
+        recipe = choose_recipe(pairs, self._encoder, self, speed, start._network.shape if start else None)
         self._network = Seq2SeqNetwork(recipe.shape, self.cell).to(self._device())
+        if start:
+            hand_on(self._network, self._encoder, start._network, start._encoder)
+            self.notes_.append(growth_note(recipe.shape.tokens - start._network.shape.tokens))
         source, target = (_UNIT_NAMES.get(side.unit, "words") for side in (self._encoder.source, self._encoder.target))
         self.notes_.append(
             f"{len(pairs):,} pairs, from {source} to {target}; {recipe.shape.num_layers} × {recipe.shape.hidden_size}"
             f" units on each side, {sum(weight.numel() for weight in self._network.parameters()):,} weights."
         )
-        objective = teacher_forcing(self._network, recipe, held, self.label_smoothing)
+        objective = teacher_forcing(self._network, recipe, held, self.label_smoothing, self._checkpoint.processes)
         share = 1 - _SCORING_SECONDS / max(self._seconds_left() or 0.0, 5 * _SCORING_SECONDS) if len(held) else 1.0
         self._train(self._network, objective, recipe.optimization, recipe.budget, time_share=share)
 

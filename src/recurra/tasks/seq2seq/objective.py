@@ -1,7 +1,6 @@
 """Teacher forcing: the decoder reads the true target, and is scored on each next token."""
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 import torch
@@ -14,20 +13,25 @@ from recurra.tasks.seq2seq.encoding import Pairs
 from recurra.tasks.seq2seq.loss import smoothed_cross_entropy
 from recurra.tasks.seq2seq.network import NO_NOISE, Noise, Seq2SeqNetwork, rounded_up
 from recurra.tasks.seq2seq.recipe import Recipe
-from recurra.training import Objective
+from recurra.training import Objective, Processes
 
 _SCORING_TOKENS = 1_500
 
 
-def teacher_forcing(network: Seq2SeqNetwork, recipe: Recipe, held: Pairs, smoothing: float) -> Objective:
-    device, batching, steps = network.embedding.device, recipe.batching, count()
+def teacher_forcing(
+    network: Seq2SeqNetwork, recipe: Recipe, held: Pairs, smoothing: float, processes: Processes
+) -> Objective:
+    device, batching, carried = network.embedding.device, recipe.batching, {"steps": 0}
 
     def batches(rng: np.random.Generator) -> Iterator[tuple[Pairs, Noise]]:
-        return ((pairs, recipe.noise_at(next(steps) / len(batching))) for pairs in batching.epoch(rng))
+        for pairs in batching.epoch(rng, processes.share):
+            noise = recipe.noise_at(carried["steps"] / len(batching))
+            carried["steps"] += 1
+            yield pairs, noise
 
     def loss(batch: tuple[Pairs, Noise]) -> Tensor:
         with fast_matmuls(device):
-            return total_loss(network, batch[0], smoothing, batch[1]) / batching.mean_tokens
+            return total_loss(network, batch[0], smoothing, batch[1]) / (batching.mean_tokens / processes.count)
 
     def validate() -> float:
         groups = scoring_batches(np.maximum(held.sources.lengths, held.targets.lengths), _SCORING_TOKENS)
@@ -35,7 +39,7 @@ def teacher_forcing(network: Seq2SeqNetwork, recipe: Recipe, held: Pairs, smooth
             total = sum(float(total_loss(network, held.take(rows), smoothing)) for rows in groups)
         return total / len(held.targets.values)
 
-    return Objective(batches, loss, validate if len(held) else None)
+    return Objective(batches, loss, validate if len(held) else None, carried=carried)
 
 
 def total_loss(network: Seq2SeqNetwork, pairs: Pairs, smoothing: float, noise: Noise = NO_NOISE) -> Tensor:

@@ -1,7 +1,7 @@
 """The size of the network and the length and noise of its training, from the data and the time at hand."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ _CORE_FLOPS, _MOST_CORES, _GPU_FLOPS = 7e10, 8, 3e12  # of a training step on or
 _TOKENS_PER_WEIGHT = 0.7  # a network that has time for fewer loses to a smaller one
 _BATCH_TOKENS = 1_000
 _EPOCHS_TO_OVERFIT = 8
+_FEWER_TO_FINE_TUNE = 3
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,25 @@ class Recipe:
         return Noise(*(share * full for full in vars(self.full_noise).values()))
 
 
-def choose_recipe(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, device: torch.device) -> Recipe:
-    shape = _shape(pairs, encoder, options, device)
+def usual_speed(device: torch.device) -> float:
+    """Floating-point operations a second."""
+    return _GPU_FLOPS if device.type == "cuda" else _CORE_FLOPS * min(torch.get_num_threads(), _MOST_CORES)
+
+
+def choose_recipe(
+    pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, speed: float, start: Shape | None = None
+) -> Recipe:
+    """`start` is the shape of the network to fine-tune."""
+    if start:
+        shape = replace(start, tokens=len(encoder.source.vocabulary), target_tokens=len(encoder.target.vocabulary))
+    else:
+        shape = _shape(pairs, encoder, options, speed)
     mean_length = (pairs.sources.lengths.mean() + pairs.targets.lengths.mean()) / 2
     batch_size = options.batch_size or int(np.clip(min(_BATCH_TOKENS / mean_length, len(pairs) / 64), 8, 64))
     batching = Batching(pairs, batch_size)
     steps = len(batching)
     epochs = int(np.clip(round(12 * (450 / steps) ** 0.4), 2, 60)) * (1 if options.time_limit is None else 5)
+    epochs = max(epochs // _FEWER_TO_FINE_TUNE, 2) if start else epochs
     units = options.dropout
     if units is None:
         units = 0.15 if shape.tokens < _SMALL_ALPHABET else 0.35
@@ -61,15 +74,14 @@ def choose_recipe(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, d
         ),
         budget=Budget(epochs, steps),
         full_noise=Noise(units, *hidden),
-        noise_grows=options.dropout is None,
+        noise_grows=options.dropout is None and not start,
     )
 
 
-def _shape(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, device: torch.device) -> Shape:
+def _shape(pairs: Pairs, encoder: PairEncoder, options: Seq2SeqOptions, speed: float) -> Shape:
     """The widest network that the data can fill and the time can train."""
     tokens, target_tokens = len(encoder.source.vocabulary), len(encoder.target.vocabulary)
     layers, source_steps, target_steps = options.num_layers or 2, len(pairs.sources.values), len(pairs.targets.values)
-    speed = _GPU_FLOPS if device.type == "cuda" else _CORE_FLOPS * min(torch.get_num_threads(), _MOST_CORES)
     work = speed * (options.time_limit or _SECONDS_WITHOUT_LIMIT)
     evidence = target_steps / 4 if tokens < _SMALL_ALPHABET else target_steps  # letters say less than words
 

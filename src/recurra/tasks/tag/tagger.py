@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import compress, pairwise
 from typing import Any, Self
 
@@ -17,11 +17,13 @@ from recurra.data.text.splitting import Tokens
 from recurra.data.text.vocabulary import UNK, Vocabulary
 from recurra.errors import InputError
 from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_tagged, as_words
+from recurra.tasks.tag.fine_tuning import hand_on, tags_to_keep
 from recurra.tasks.tag.network import Shape, TaggerNetwork
 from recurra.tasks.tag.options import TaggerOptions
 from recurra.tasks.tag.predicting import Tagging
 from recurra.tasks.tag.spans import allowed_transitions, are_span_tags, spans
 from recurra.tasks.words.embedding import WordEmbedding
+from recurra.tasks.words.growth import extended, growth_note
 from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.task import WordTask
 from recurra.training import Budget, Objective, Optimization
@@ -38,21 +40,27 @@ class Tagger(TaggerOptions, WordTask, Tagging):
     After `fit`: `tags_`, `history_`, `notes_`, and `held_out_`, which is `evaluate` on the held-out sentences.
     """
 
+    _FIXED = (*WordTask._FIXED, "embedding_size", "char_size", "lowercase")
     held_out_: dict[str, Any] | None
 
     def fit(self, sentences: Any, tags: Any, valid: tuple[Any, Any] | None = None) -> Self:
         """`sentences` and `tags` are lists of lists of strings, and `valid` is a pair of those."""
         with self._fitting():
             training, held = self._split(as_tagged(sentences, tags), valid)
-            tokens, gold = Tokens.from_lists(training[0]), self._number_tags(training[1])
+            kept_tags = tags_to_keep(self._start.tags_, training[1]) if self._start else []
+            tokens, gold = Tokens.from_lists(training[0]), self._number_tags(training[1], kept_tags)
             if (longest := gold.lengths.max()) > _LONGEST_USUAL_SENTENCE:
                 self.notes_.append(f"One sentence has {longest:,} words. Are the breaks between sentences missing?")
             self._encoder = SentenceEncoder.fit(
                 tokens, self.lowercase, self.vocab_size or _VOCABULARY_SIZE, self.min_count or 1
             )
             pretrained = self._pretrained(self._encoder.words, as_words(tokens, self.lowercase))
-            shape = self._shape(pretrained.matrix.shape[1] if pretrained else self.embedding_size)
-            self._network = TaggerNetwork(shape, self.cell, self._allowed_transitions(gold))
+            self._learns_from(training, held, pretrained and (pretrained.words, pretrained.matrix))
+            if self._start:
+                self._go_on_from(self._start, gold, kept_tags)
+            else:
+                shape = self._shape(pretrained.matrix.shape[1] if pretrained else self.embedding_size)
+                self._network = TaggerNetwork(shape, self.cell, self._allowed_transitions(gold))
             self._start_from(pretrained)
             self._network.to(self._device())
             self._learn(self._encoder.encode(tokens), gold, held)
@@ -75,9 +83,9 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         training = list(compress(sentences, ~held)), list(compress(tags, ~held))
         return training, (list(compress(sentences, held)), list(compress(tags, held)))
 
-    def _number_tags(self, tags: list[list[str]]) -> Ragged:
+    def _number_tags(self, tags: list[list[str]], kept_tags: list[str]) -> Ragged:
         tokens = Tokens.from_lists(tags)
-        self.tags_ = sorted(map(str, tokens.distinct))
+        self.tags_ = sorted({*map(str, tokens.distinct), *kept_tags})
         if len(self.tags_) < 2:
             raise InputError(f"Training needs at least two different tags, but there is only {self.tags_[0]!r}.")
         limits.refuse_over(len(self.tags_), limits.TAGS, "There are {} different tags")
@@ -101,14 +109,28 @@ class Tagger(TaggerOptions, WordTask, Tagging):
             word_dropout=0.05 if self.word_dropout is None else self.word_dropout,
         )
 
+    def _go_on_from(self, start: Self, gold: Ragged, kept_tags: list[str]) -> None:
+        words = self._grown(start._encoder.words, self._encoder.words, self.vocab_size)
+        characters = extended(start._encoder.characters, self._encoder.characters)
+        self._encoder = replace(start._encoder, words=words, characters=characters)
+        sizes = {"words": len(words), "characters": len(characters), "tags": len(self.tags_)}
+        shape = replace(start._network.shape, **sizes, **self._given("dropout", "word_dropout"))
+        self._network = TaggerNetwork(shape, self.cell, self._allowed_transitions(gold))
+        hand_on(self._network, self.tags_, start._network, kept_tags)
+        used = [self.tags_[number] for number in np.unique(gold.values)]
+        self.notes_.append(growth_note(len(words) - len(start._encoder.words), "tags", used, kept_tags))
+        if not kept_tags:
+            self.notes_.append("These tags replace the model's earlier ones, which the new data hardly uses.")
+
     def _learn(self, sentences: Sentences, gold: Ragged, held: tuple[list, list]) -> None:
         network, device, lengths = self._network, self._device(), gold.lengths
+        processes = self._checkpoint.processes
         batch_size = self.batch_size or int(np.clip(len(lengths) // 32, 4, 32))
         word_counts = np.bincount(sentences.ids[sentences.codes.values], minlength=network.shape.words)
         unknown_chance = torch.tensor(_RARE_WORD_COUNT / (_RARE_WORD_COUNT + word_counts), device=device)
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[Batch, Tensor]]:
-            for rows in training_batches(lengths, batch_size, rng):
+            for rows in map(processes.share, training_batches(lengths, batch_size, rng)):
                 yield network.tensors(sentences.batch(rows)), torch.from_numpy(gold.take(rows).padded())
 
         def loss(pair: tuple[Batch, Tensor]) -> Tensor:
@@ -121,7 +143,8 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         def validate() -> float:
             return 1 - self.evaluate(*held)["f1"]
 
-        words_per_batch, steps_per_epoch = batch_size * lengths.mean(), math.ceil(len(lengths) / batch_size)
+        words_per_batch = batch_size * lengths.mean() / processes.count
+        steps_per_epoch = math.ceil(len(lengths) / batch_size)
         # With no span to find, every check would tie and the first would be kept.
         can_judge = any(any(spans(tags)) for tags in held[1]) if are_span_tags(self.tags_) else any(held[0])
         objective = Objective(batches, loss, validate if can_judge else None, metric="error")

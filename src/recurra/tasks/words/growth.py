@@ -25,8 +25,8 @@ def with_new_characters(pipeline: TextPipeline, texts: Iterable[str]) -> TextPip
     for character in sorted(set().union(*map(pipeline.normalize, texts))):
         if not character.isspace():
             pieces.setdefault(character, len(pieces))
-    pipeline = replace(pipeline, subwords=type(pipeline.subwords)(json.dumps(description)))
-    return pipeline.with_vocabulary(pipeline.split([]), None, 1)
+    grown = replace(pipeline, subwords=type(pipeline.subwords)(json.dumps(description)))
+    return grown.with_vocabulary(grown.split([]), None, 1)
 
 
 def growth_note(new_tokens: int, kind: str = "", now: Sequence[object] = (), before: Sequence[object] = ()) -> str:
