@@ -12,6 +12,8 @@ _HOMES = {
     "Forecaster": "recurra.tasks.forecast.forecaster",
     "accelerate": "recurra.nn",
     "LanguageModel": "recurra.tasks.lm.model",
+    "OnnxModel": "recurra.tasks.exported",
+    "export_layer": "recurra.export.layer",
     "forecast_report": "recurra.reports.forecast",
     "load": "recurra.tasks.base",
     "read_labelled": "recurra.data.text.readers",
