@@ -9,12 +9,12 @@ from recurra.errors import InputError
 FILE_BYTES = 4_000_000_000  # of a file that is read whole, after decompression
 FREE_EXPANSION_BYTES = 200_000_000  # beyond this, a compressed file may hold at most EXPANSION times its own size
 EXPANSION = 200
-LINE_CHARACTERS = 10_000_000
+LINE_LENGTH = 10_000_000  # in characters; in a delimited table, in bytes
 VECTOR_LINE_BYTES = 1 << 20
 DESCRIPTION_BYTES = 90_000_000  # of a model; safetensors reads no header over 100 MB
 
 # Tables and time grids
-COLUMNS = 100_000
+COLUMNS = 20_000
 TABLE_CELLS = 1_000_000_000
 GRID_VALUES = 250_000_000
 FREE_SPARSE_CELLS = 20_000_000  # a larger table, or a grid of more rows than the next, must be 1 / SPARSITY full

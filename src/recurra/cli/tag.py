@@ -10,8 +10,9 @@ from rich.console import RenderableType
 from recurra.cli import output
 from recurra.cli.registry import TagFlags
 from recurra.cli.scores import show_scores, show_training
+from recurra.data.decoding import format_suffix
 from recurra.data.text.conll import Conll, is_columns
-from recurra.data.text.lines import format_suffix, is_stdin, read_lines
+from recurra.data.text.lines import is_stdin, read_lines
 from recurra.data.text.splitting import split_texts
 from recurra.errors import InputError
 from recurra.tasks.tag.tagger import Tagger

@@ -15,9 +15,11 @@ def settle_duplicates(
     rows: Rows, places: np.ndarray, values: Values, columns: list[str], targets: tuple[str, ...], notes: list[str]
 ) -> None:
     """Give rows that share a place in the grid the same values, in `values.arrays`. A place of -1 is outside it."""
-    repeated = np.flatnonzero((np.bincount(places + 1) > 1)[places + 1] & (places >= 0))
-    if len(repeated) == 0:
+    taken = np.zeros(places.max() + 2, bool)
+    taken[places] = True
+    if np.count_nonzero(taken[:-1]) == np.count_nonzero(places >= 0):
         return
+    repeated = np.flatnonzero((np.bincount(places + 1) > 1)[places + 1] & (places >= 0))
     rule, codes = values.options.duplicates, pd.factorize(places[repeated])[0]
     groups = pd.DataFrame({name: values.arrays[name][repeated] for name in columns}).groupby(codes)
     conflicts = groups.min() < groups.max()

@@ -83,7 +83,9 @@ def refuse_other_frequency(calendar: Calendar, steps: np.ndarray, times: Times, 
 def _neighbours(times: Times, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The codes of each pair of successive times in a series, thinned out in a large table."""
     count = len(times.wall)
-    keys = np.sort(series * count + times.codes)
+    keys = series * count
+    keys += times.codes
+    keys.sort()
     # A random sample, since every fifth pair of trading days could be a Friday and a Monday.
     places = (
         np.arange(len(keys) - 1)

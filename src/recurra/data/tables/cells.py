@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recurra import limits
 from recurra.errors import InputError, suggest
 
 TEXT = pd.StringDtype("pyarrow")
@@ -33,9 +34,11 @@ def cast(text: Any, kind: pa.DataType) -> np.ndarray:
 
 def cell_text(value: object) -> str:
     """A typed cell as a CSV file would hold it."""
-    if pd.isna(value) is True:
-        return ""
-    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if value.is_integer() else "" if value != value else str(value)
+    return "" if pd.isna(value) is True else str(value)
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -72,6 +75,17 @@ def find_column(frame: pd.DataFrame, name: str | int, role: str = "") -> str:
             f"Its columns are {listing(frame.columns)}."
         )
     return found
+
+
+def refuse_large_table(rows: int, columns: int, filled: int, name: object) -> None:
+    """`filled` is the most cells that can hold anything. Empty ones take memory too."""
+    limits.refuse_over(columns, limits.COLUMNS, f"{name} has {{}} columns")
+    limits.refuse_over(rows * columns, limits.TABLE_CELLS, f"{name} has {{}} cells")
+    if rows * columns > max(limits.FREE_SPARSE_CELLS, limits.SPARSITY * filled):
+        raise InputError(
+            f"{name} spans {rows:,} rows and {columns:,} columns, but nearly all their cells are empty."
+            " Look for a stray cell far from the table."
+        )
 
 
 def listing(names: Iterable[object], limit: int = 15) -> str:

@@ -3,73 +3,77 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from recurra.data.tables.cells import TEXT
+from recurra import limits
+from recurra.data.tables.cells import TEXT, refuse_large_table
 from recurra.data.tables.header import SAMPLE_ROWS, Row, is_value, most_common
 from recurra.errors import InputError
 
 _SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas also occur inside numbers and sentences
 _NO_SEPARATOR = "\x1f"
-_SAMPLE_CHARACTERS = 1 << 22
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
-_CODE_FENCE = re.compile(r"\s*```\w*\n")
+_SAMPLE_BYTES = 1 << 22
+_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\n')
+_CODE_FENCE = re.compile(rb"\s*```\w*\n")
 
 
-def plain_lines(text: str) -> str:
-    """Text whose lines end in LF, without the code fence that it may have been copied with."""
-    if "\r" in text:  # a lone CR ends a line only in a file that has few other line ends
-        text = text.replace("\r\n", "\n")
-        text = text.replace("\r", "\n") if text.count("\r") > 2 * text.count("\n") else text
+def plain_lines(text: bytes) -> bytes:
+    """UTF-8 whose lines end in LF, without the code fence that it may have been copied with."""
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n")
+    if b"\r" in text and text.count(b"\r") > 2 * text.count(b"\n"):  # else a lone CR is part of a cell
+        text = text.replace(b"\r", b"\n")
     if fence := _CODE_FENCE.match(text):
-        text = "\n" + text[fence.end() :].rstrip().removesuffix("```")
+        text = b"\n" + text[fence.end() :].rstrip().removesuffix(b"```")
     return text
 
 
 class DelimitedText:
-    """A file's text, with its separator and its use of quotes worked out. `head` holds its first rows."""
+    """A file's UTF-8, with its separator and its use of quotes worked out. `head` holds its first rows."""
 
-    def __init__(self, text: str, name: str, separator: str | None) -> None:
+    def __init__(self, text: bytes, name: str, separator: str | None) -> None:
         self.name = name
         if hint := _EXCEL_HINT.match(text):
-            separator, text = separator or hint[1], "\n" + text[hint.end() :]
-        if "\0" in text:
-            if text.count("\0") > len(text) / 50:
+            separator, text = separator or hint[1].decode(), b"\n" + text[hint.end() :]
+        if b"\0" in text:
+            if text.count(b"\0") > len(text) / 50:
                 raise InputError(f"{name} is not a text table. If it is text, name its --encoding, such as utf-16-le.")
-            text = text.replace("\0", "")
+            text = text.replace(b"\0", b"")
+        _refuse_long_line(text, name)
         self.text = text
-        lines = text[:_SAMPLE_CHARACTERS].split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
-        lines = [line.replace("\r", " ")[: csv.field_size_limit() // SAMPLE_ROWS * 250] for line in lines]
+        sample = text[:_SAMPLE_BYTES].split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
+        lines = [line.decode(errors="ignore").replace("\r", " ") for line in sample]
         self.separator = _named_separator(separator) if separator else _find_separator(lines)
         self.stray_quote = self._first_stray_quote(lines)
         self.quoting: int = csv.QUOTE_MINIMAL if self.stray_quote is None else csv.QUOTE_NONE
         self.head, self._lines_read = _split(lines, self.separator, self.quoting)
+        limits.refuse_over(max(map(len, self.head), default=0), limits.COLUMNS, f"{name} has {{}} columns")
 
     def rows_from(self, start: int, width: int) -> pd.DataFrame:
         """The cells from row `start` on, in `width` numbered columns. Short rows are padded, long ones refused."""
-        position = 0
+        text, position = self.text, 0
+        self.text = b""  # a large file is not held beside its cells
         for _ in range(self._lines_read[start - 1] if start else 0):
-            position = self.text.find("\n", position) + 1 or len(self.text)
-        body = self.text[position:].encode()
-        spaced = self.separator == " " or (self.stray_quote is None and f'{self.separator} "' in self.text[:10_000])
-        irregular = spaced or "\r" in self.text
-        self.text = ""  # a large file is not held twice while it is parsed
-        if not irregular:
-            try:
-                return self._read_rectangle(body, width)
-            except pa.ArrowInvalid:
-                pass
-        return self._read_ragged(body, start, width, spaced)
+            position = text.find(b"\n", position) + 1 or len(text)
+        body, quoted = memoryview(text)[position:], self.stray_quote is None and text.find(b'"', position) >= 0
+        spaced = self.separator == " " or (self.stray_quote is None and f'{self.separator} "'.encode() in text[:10_000])
+        room = max(width, *(len(row) for row in self.head[start:] or [()])) + 2
+        if room > limits.SPARSITY:  # a line, even an empty one, becomes that many cells
+            refuse_large_table(text.count(b"\n"), room - 2, len(text), self.name)
+        if not spaced and b"\r" not in text:
+            with suppress(pa.ArrowInvalid):
+                return self._read_rectangle(body, width, quoted)
+        return self._read_ragged(body, start, width, room, spaced)
 
-    def _read_rectangle(self, body: bytes, width: int) -> pd.DataFrame:
+    def _read_rectangle(self, body: memoryview, width: int, quoted: bool) -> pd.DataFrame:
         names = [str(column) for column in range(width)]
-        quoted = self.stray_quote is None and b'"' in body
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
+            pa.BufferReader(pa.py_buffer(body)),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
@@ -81,8 +85,7 @@ class DelimitedText:
         )
         return table.to_pandas(types_mapper=lambda _: TEXT)
 
-    def _read_ragged(self, body: bytes, start: int, width: int, spaced: bool) -> pd.DataFrame:
-        room = max(width, *(len(row) for row in self.head[start:] or [()])) + 2
+    def _read_ragged(self, body: memoryview, start: int, width: int, room: int, spaced: bool) -> pd.DataFrame:
         padding = (self.separator.join(["-"] * room) + "\n").encode()  # pandas takes the width from the first row
         try:
             frame = pd.read_csv(  # type: ignore[call-overload]
@@ -113,19 +116,32 @@ class DelimitedText:
 
     def _first_stray_quote(self, lines: list[str]) -> int | None:
         """The line of the first cell that starts with a quote yet is not a quoted cell. Then all quotes are text."""
-        if '"' not in self.text:
+        if b'"' not in self.text:
             return None
         # Where every line has the same number of tabs, no quoted cell runs over several.
         aligned = self.separator == "\t" and len({line.count("\t") for line in lines if line}) == 1
         inside = r'[^"\n\t]' if aligned else '[^"]'
         edge = rf"[^{re.escape(self.separator)}\n]"
-        sound = re.match(rf'(?:[^"]++|(?<={edge})"|"(?:{inside}++|"")*+" *(?!{edge}))*+', self.text)
-        return None if not sound or sound.end() == len(self.text) else self.text.count("\n", 0, sound.end()) + 1
+        pattern = rf'(?:[^"]++|(?<={edge})"|"(?:{inside}++|"")*+" *(?!{edge}))*+'
+        # The match need not walk to the end of a file whose only quotes are in its header.
+        sound = re.compile(pattern.encode()).match(self.text, 0, stop := self.text.rfind(b'"') + 100)
+        if not sound or sound.end() == min(stop, len(self.text)):
+            return None
+        return self.text.count(b"\n", 0, sound.end()) + 1
+
+
+def _refuse_long_line(text: bytes, name: str) -> None:
+    start = 0
+    while len(text) - start > limits.LINE_LENGTH:
+        if not (after := text.rfind(b"\n", start, start + limits.LINE_LENGTH + 1) + 1):
+            line = text.count(b"\n", 0, start) + 1
+            raise InputError(f"Line {line:,} of {name} is longer than the limit of {limits.LINE_LENGTH:,} bytes.")
+        start = after
 
 
 def _named_separator(separator: str) -> str:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
-    if len(separator.encode()) != 1 or separator in '"\r\n':
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise InputError(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
     return separator
 
@@ -134,13 +150,13 @@ def _split(lines: list[str], separator: str, quoting: int) -> tuple[list[Row], l
     """Rows of cells, and the number of lines read by the end of each."""
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
     rows: list[Row] = []
-    lines_read = []
+    lines_read, usual_limit = [], csv.field_size_limit(_SAMPLE_BYTES)
     try:
         for row in reader:
             rows.append(row)
             lines_read.append(reader.line_num)
-    except csv.Error:  # a cell too long for the csv module ends the sample
-        pass
+    finally:
+        csv.field_size_limit(usual_limit)
     return rows, lines_read
 
 

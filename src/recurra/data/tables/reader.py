@@ -1,7 +1,5 @@
 """One way in for every kind of table."""
 
-import io
-import json
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recurra.data.decoding import DECOMPRESSORS, open_binary, read_text
+from recurra.data.decoding import format_suffix, read_bytes, read_utf8, refuse_large_file
 from recurra.data.options import FileOptions
 from recurra.data.tables import cells
 from recurra.data.tables.delimited import DelimitedText, plain_lines
 from recurra.data.tables.header import SAMPLE_ROWS, Row, column_names, find_header, first_full_row
 from recurra.data.tables.numbers import likely_decimal_mark
-from recurra.errors import InputError, suggest
+from recurra.data.tables.records import read_records
+from recurra.errors import InputError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -50,66 +49,53 @@ class _Reading:
         self.options, self.as_text, self.header, self.expected, self.notes = options, as_text, header, expected, notes
 
     def file(self, path: Path) -> pd.DataFrame:
-        suffix = (path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
+        suffix = format_suffix(path)
         if suffix in _WORKBOOKS:
             return self.workbook(path)
         if suffix in (".parquet", ".pq"):
             return self.parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
-            return self.typed(_records(self.text_of(path), path))
+            return self.typed(read_records(self.text_of(path).decode(), path))
         text = DelimitedText(self.text_of(path), str(path), self.options.separator)
         names, start = self.find_names(text.head, path)
         frame = self.labelled(text.rows_from(start, len(names)), names, start)
         frame.attrs["decimal"] = likely_decimal_mark(text.head[start:], text.separator)
         return frame
 
-    def text_of(self, path: Path) -> str:
-        return plain_lines(read_text(path, self.options.encoding, self.notes))
+    def text_of(self, path: Path) -> bytes:
+        return plain_lines(read_utf8(path, self.options.encoding, self.notes))
 
     def workbook(self, path: Path) -> pd.DataFrame:
-        from python_calamine import CalamineError, CalamineWorkbook
+        from recurra.data.tables.workbooks import read_sheet
 
-        with open_binary(path) as stream:
-            try:
-                book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-                sheet, rows = self.find_sheet(book, path)
-            except CalamineError as error:
-                raise InputError(f"Cannot read {path} as a workbook: {error}.") from None
-        if len(book.sheet_names) > 1 and not self.options.sheet:
-            self.notes.append(f"Read the sheet {sheet!r}, of {cells.listing(book.sheet_names)}; --sheet names another.")
+        rows = read_sheet(path, self.options.sheet, self.expected, self.notes)
         names, start = self.find_names(rows[:SAMPLE_ROWS], path)
         frame = self.labelled(pd.DataFrame(rows[start:], columns=range(len(names)), dtype=cells.TEXT), names, start)
         frame.attrs["decimal"] = "."
         return frame
 
-    def find_sheet(self, book: Any, path: Path) -> tuple[str, list[Row]]:
-        """The sheet named, or the first that mentions an expected column, or the first with any cells."""
-        named = self.options.sheet
-        if named and named not in book.sheet_names:
-            raise InputError(
-                f"{path} has no sheet {named!r}.{suggest(named, book.sheet_names)}\nIts sheets are"
-                f" {cells.listing(book.sheet_names)}."
-            )
-
-        def rows_of(sheet: str, limit: int | None = None) -> list[Row]:
-            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False, nrows=limit)
-            return [[cells.cell_text(cell) for cell in row] for row in rows]
-
-        def promise(sheet: str) -> tuple[int, bool]:
-            head = {cells.tidy(cell) for row in rows_of(sheet, 30) for cell in row} - {""}
-            return sum(cells.matching_column(head, name) is not None for name in self.expected), bool(head)
-
-        sheet = named or (max(book.sheet_names, key=promise) if len(book.sheet_names) > 1 else book.sheet_names[0])
-        return sheet, rows_of(sheet)
-
     def parquet(self, path: Path) -> pd.DataFrame:
         import pyarrow.parquet
 
-        with open_binary(path) as stream:
-            try:
-                return self.typed(pyarrow.parquet.ParquetFile(stream).read().to_pandas())
-            except pyarrow.ArrowException as error:
-                raise InputError(f"Cannot read {path} as Parquet: {error}") from None
+        content = read_bytes(path)
+        try:
+            file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+            rows, columns = file.metadata.num_rows, file.metadata.num_columns
+            cells.refuse_large_table(rows, columns, rows * columns, path)
+            refuse_large_file(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), path)
+            table = file.read()
+            table.validate(full=True)
+            return self.typed(table.to_pandas())
+        except InputError:
+            raise
+        except (
+            pyarrow.ArrowException,
+            OSError,
+            ValueError,
+            TypeError,
+            LookupError,
+        ) as error:  # pandas' notes in it too
+            raise InputError(f"Cannot read {path} as Parquet: {error!s:.200}") from None
 
     def typed(self, source: Any) -> pd.DataFrame:
         if hasattr(source, "collect") and not isinstance(source, pd.DataFrame | pd.Series):  # a Polars LazyFrame
@@ -178,21 +164,3 @@ def _text_or_lists(column: pd.Series) -> pd.Series:
         for cell in column
     ]
     return pd.Series(values, column.index, dtype=object)
-
-
-def _records(text: str, path: Path) -> pd.DataFrame:
-    """JSON Lines, or one JSON array of objects."""
-    records: list[dict[str, Any]] = []
-    is_array = text[:100].lstrip().startswith("[")
-    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
-        try:
-            parsed = json.loads(line, strict=False) if line.strip() else None
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"Line {getattr(error, 'lineno', 1) + number - 1:,} of {path} is not valid JSON."
-            ) from None
-        found = [] if parsed is None else parsed if is_array else [parsed]
-        if not all(isinstance(record, dict) for record in found):
-            raise InputError(f"Line {number:,} of {path} is not a JSON object with a name for each value.")
-        records += found
-    return pd.DataFrame(records, dtype=object)

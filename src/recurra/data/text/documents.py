@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from recurra.data.decoding import decode
-from recurra.data.text.lines import format_suffix, is_stdin, read_lines
+from recurra.data.decoding import decode, format_suffix, read_whole
+from recurra.data.text.lines import is_stdin, read_lines
 from recurra.data.text.options import PairFileOptions, TextFileOptions
 from recurra.errors import InputError
 
@@ -117,12 +117,11 @@ def _read_folders(root: Path, options: TextFileOptions, notes: list[str]) -> Doc
 
 
 def _read_files(files: list[Path], encoding: str | None, notes: list[str]) -> list[str]:
-    """ASCII is named outright, since finding an encoding takes far longer than reading a small file."""
     encoding_notes: list[str] = []
     texts = []
     for file in files:
-        content = file.read_bytes()
-        texts.append(decode(content, encoding or ("ascii" if content.isascii() else None), encoding_notes, str(file)))
+        with file.open("rb") as stream:
+            texts.append(decode(read_whole(stream, file), encoding, encoding_notes, str(file)))
     if encoding_notes:
         notes.append(f"{len(encoding_notes):,} of the files are not UTF-8. {encoding_notes[0]}")
     return texts

@@ -3,12 +3,17 @@
 import sys
 from pathlib import Path
 
-from recurra.data.decoding import DECOMPRESSORS, decode, read_text
+from recurra import limits
+from recurra.data.decoding import decode, read_bytes, read_whole
 
 
 def read_lines(path: Path | None, encoding: str | None, notes: list[str]) -> list[str]:
-    text = decode(sys.stdin.buffer.read(), encoding, notes) if is_stdin(path) else read_text(str(path), encoding, notes)
-    return split_lines(text)
+    name = "The input" if is_stdin(path) else str(path)
+    lines = split_lines(
+        decode(read_whole(sys.stdin.buffer, name) if is_stdin(path) else read_bytes(name), encoding, notes, name)
+    )
+    limits.refuse_over(max(map(len, lines), default=0), limits.LINE_LENGTH, f"{name} has a line of {{}} characters")
+    return lines
 
 
 def split_lines(text: str) -> list[str]:
@@ -20,10 +25,3 @@ def split_lines(text: str) -> list[str]:
 
 def is_stdin(path: Path | None) -> bool:
     return path is None or str(path) == "-"
-
-
-def format_suffix(path: Path | None) -> str:
-    """The suffix under any compression: ".csv" for reviews.CSV.gz."""
-    if path is None:
-        return ""
-    return (path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from recurra.data.decoding import format_suffix
 from recurra.data.text.documents import holds_table
-from recurra.data.text.lines import format_suffix, is_stdin, read_lines
+from recurra.data.text.lines import is_stdin, read_lines
 from recurra.data.text.options import PairFileOptions
 from recurra.errors import InputError
 

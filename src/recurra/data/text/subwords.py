@@ -34,19 +34,24 @@ class Subwords:
         trainer = trainers.BpeTrainer(
             vocab_size=size + 1, limit_alphabet=size, special_tokens=[SPECIALS[UNK]], show_progress=False
         )
-        tokenizer.train_from_iterator((" ".join(text.split()) for text in texts), trainer)
+        tokenizer.train_from_iterator((_encodable(" ".join(text.split())) for text in texts), trainer)
         return cls(tokenizer.to_str())
 
     def split(self, texts: Sequence[str]) -> Tokens:
         """No piece crosses a space, so each distinct word is cut once and the texts are put together from those."""
         words = split_texts(texts, "space")
-        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(words.distinct)]
+        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(map(_encodable, words.distinct)))]
         by_word = Ragged.from_lengths(np.fromiter(chain.from_iterable(rows), np.int32), [len(row) for row in rows])
         pieces = by_word.take(words.codes.values)
         return Tokens(self.pieces, Ragged(pieces.values, pieces.offsets[words.codes.offsets]))
 
     def join(self, pieces: Sequence[str]) -> str:
         return "".join(pieces).replace(_WORD_START, " ").strip()
+
+
+def _encodable(text: str) -> str:
+    """Rust takes no lone surrogate, which a Python string may hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _tokenizer(**learnt: Any) -> Tokenizer:

@@ -9,11 +9,12 @@ from typing import IO
 
 import numpy as np
 
+from recurra import limits
 from recurra.data.decoding import open_binary
 from recurra.errors import InputError
 from recurra.files import PathLike
 
-_BLOCK_BYTES = 1 << 20  # also the longest line
+_BLOCK_BYTES = limits.VECTOR_LINE_BYTES
 _PARSED_AT_ONCE = 4096
 _HEADER = re.compile(rb"\s*(\d+)[ \t]+(\d+)[ \t\r]*\n")
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
@@ -43,8 +44,10 @@ def _read(stream: IO[bytes], wanted: set[str] | None) -> tuple[list[str], np.nda
     widths = [_trailing_numbers(line) for line in first_lines]
     # A token such as "route 66" makes its line look wider, and a cut-off line narrower, so the lines vote.
     width = int(header[2]) if header else max(sorted(widths), key=widths.count, default=0)
-    if not 0 < width < _BLOCK_BYTES // 16:
+    if not width:
         raise ValueError("its lines are not a word followed by numbers.")
+    if width > limits.WIDTH:
+        raise ValueError(f"its vectors have {width:,} numbers each; the limit is {limits.WIDTH:,}.")
     blocks = chain([start], iter(lambda: stream.read(_BLOCK_BYTES), b""))
     if header and widths and widths[0] < min(width, 2):
         return _collect(_binary_rows(blocks, int(header[1]), width, wanted), _parse_binary, width)
@@ -81,7 +84,7 @@ def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         lines = io.BytesIO(rest + block).readlines()  # several times faster than bytes.split on long lines
         rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if len(rest) > _BLOCK_BYTES:
-            raise ValueError("it has a line longer than 1 MB.")
+            raise ValueError(f"it has a line longer than the limit of {_BLOCK_BYTES:,} bytes.")
         yield from lines
 
 

@@ -54,8 +54,7 @@ def _file_pieces(path: Path, encoding: str | None, notes: list[str]) -> Iterator
     with nullcontext(sys.stdin.buffer) if is_stdin(path) else open_binary(path) as file:
         head = file.read(WHOLE_FILE_BYTES)
         if len(head) < WHOLE_FILE_BYTES:
-            is_plain = head.isascii() and b"\0" not in head  # finding an encoding takes longer than the rest
-            yield decode(head, encoding or ("ascii" if is_plain else None), notes, name)
+            yield decode(head, encoding, notes, name)
             return
         try:
             yield from codecs.iterdecode(chain([head], iter(partial(file.read, BLOCK_SIZE), b"")), encoding or "utf-8")

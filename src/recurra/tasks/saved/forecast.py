@@ -103,6 +103,7 @@ def check_forecaster(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
     _check_decisions(state["model"], layout)
     _check_layout(layout)
     _check_rows(state["recent"], arrays)
+    _check_times(layout["calendar"], arrays)
     if state["holdout"]:
         _check_holdout(state["holdout"], layout["targets"])
 
@@ -112,6 +113,7 @@ def _check_settings(settings: dict[str, Any], layout: dict[str, Any]) -> None:
     require(_ascends(settings["seasons"]) and len(settings["seasons"]) <= limits.SEASONS, "seasons")
     require(settings["base_season"] in (1, *settings["seasons"]), "base_season")
     require(settings["patch"] * settings["steps"] <= settings["lookback"], "lookback")
+    require(settings["recipe"] == "auto" or settings["steps"] == settings["lookback"], "steps")
     require(not settings["waves"] or layout["calendar"]["kind"] != "number", "waves")
     require(len(settings["targets"]) == len(layout["targets"]), "targets")
     for role in _ROLES:
@@ -138,10 +140,6 @@ def _check_layout(layout: dict[str, Any]) -> None:
         require(
             _ascends(calendar["weekdays"]) and _ascends([*calendar["day_slots"], _DAY // calendar["step"]]), "slots"
         )
-    if calendar["zone"] is not None:
-        from recurra.data.series.zones import checked_zone  # pandas is slow to import
-
-        checked_zone(calendar["zone"])
 
 
 def _check_rows(recent: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -161,6 +159,19 @@ def _check_rows(recent: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Non
         check_array(arrays, name := f"recent.{role}.codes", np.int32, rows, len(categorical))
         sizes = [len(layout["categories"][column]) for column in categorical]
         require(((arrays[name] >= 0) & (arrays[name] <= sizes)).all(), name)
+
+
+def _check_times(calendar: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Python's dates, which time zones need, end with the year 9999."""
+    if calendar["zone"] is not None:
+        from recurra.data.series.calendar import Calendar, as_dates  # pandas is slow to import
+        from recurra.data.series.zones import checked_zone
+
+        checked_zone(calendar["zone"])
+        first, shifts = arrays["recent.first_steps"], arrays["recent.shifts"]
+        for steps in (first, first + np.diff(arrays["recent.offsets"])):
+            years = as_dates(Calendar.from_state(calendar).ticks(steps) + shifts).year
+            require(((years > 1) & (years < 9999)).all(), "times")
 
 
 def _check_holdout(holdout: dict[str, Any], targets: list[str]) -> None:
