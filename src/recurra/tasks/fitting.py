@@ -35,7 +35,7 @@ class Fitting(TaskOptions):
     history_: History
     notes_: list[str]
     _fitted = False
-    _start: Self | None
+    _start: Any
     _checkpoint: Checkpoint
     _kept_at: Path | None = None  # the checkpoint that holds this fit until it is saved
     _shared_fit: str | None = None  # a name for a fit that several processes made together

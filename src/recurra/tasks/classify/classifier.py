@@ -1,30 +1,30 @@
 """`TextClassifier`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from recurra.data.text.ngrams import NgramIndex
-from recurra.data.text.ragged import Ragged
+from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.vectors import WordVectors
 from recurra.data.text.vocabulary import Vocabulary
 from recurra.errors import InputError
 from recurra.options import as_tuple
 from recurra.tasks.classify.blend import fit_blend
-from recurra.tasks.classify.evidence import Evidence, count_ngrams
+from recurra.tasks.classify.counting import Counting
 from recurra.tasks.classify.examples import Examples
+from recurra.tasks.classify.fine_tuning import Start
 from recurra.tasks.classify.labels import Labels
-from recurra.tasks.classify.linear import LinearModel
 from recurra.tasks.classify.metrics import classification_scores
 from recurra.tasks.classify.network import ClassifierNetwork
 from recurra.tasks.classify.objective import objective_for
 from recurra.tasks.classify.options import ClassifierOptions
 from recurra.tasks.classify.predicting import Classifying
-from recurra.tasks.classify.recipe import Recipe
+from recurra.tasks.classify.recipe import NetworkPlan, Recipe
 from recurra.tasks.classify.voters import Encoded, Voters
 from recurra.tasks.words.embedding import WordEmbedding
+from recurra.tasks.words.growth import growth_note
 from recurra.tasks.words.task import WordTask
 
 
@@ -35,6 +35,7 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
     """
 
     _estimator_type = "classifier"
+    _FIXED = (*WordTask._FIXED, "embedding_size", "pooling", "ngrams", "unit", "lowercase", "stop_words", "max_length")
     _voters: Voters
     held_out_: dict[str, Any] | None
 
@@ -43,53 +44,62 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
         with self._fitting():
             if not as_tuple(self.pooling):
                 raise InputError("pooling must name at least one way to pool.")
-            examples = Examples.read(texts, labels, valid, self, self.notes_)
+            earlier = self._start
+            examples = Examples.read(
+                texts, labels, valid, self, self.notes_, earlier and (earlier._labels, earlier._voters.pipeline)
+            )
+            start = earlier and Start(earlier._voters, earlier._labels, examples.labels)
             tokens = examples.tokens.take(examples.train)
-            recipe = Recipe(self, tokens, examples.labels)
+            recipe = Recipe(self, tokens, examples.labels, start and start.voters.networks[-1].shape)
             pipeline = examples.pipeline.with_vocabulary(tokens, recipe.vocab_size, recipe.min_count)
-            pretrained = self._pretrained(pipeline.vocabulary, tokens)
+            if start:
+                pipeline = self._grown_pipeline(pipeline, start, examples)
+            vectors = self._pretrained(pipeline.vocabulary, tokens)
+            self._learns_from(
+                examples.tokens, examples.label_rows, examples.held, vectors and (vectors.words, vectors.matrix)
+            )
             self._labels, self._voters = examples.labels, Voters(pipeline)
-            encoded = Encoded(pipeline.vocabulary.encode(examples.tokens), self._index_ngrams(examples, recipe))
-            self._learn_ngrams(examples, examples.train, encoded, recipe)
-            self._train_networks(examples, encoded, recipe, pretrained)
+            counting = Counting(self._voters, examples, recipe, start)
+            examples = examples.holding_out_only(~counting.known)
+            encoded = Encoded(pipeline.vocabulary.encode(examples.tokens), counting.ngrams)
+            counting.learn(examples.train, self.seed)
+            self._train_networks(examples, encoded, self._build_networks(recipe, vectors, start))
             self._calibrate(examples, encoded)
             if len(examples.train) < examples.given:  # the hold-out has done its job, and its n-grams are worth having
-                self._learn_ngrams(examples, np.arange(examples.given), encoded, recipe)
+                counting.learn(np.arange(examples.given), self.seed)
         return self
 
-    def _index_ngrams(self, examples: Examples, recipe: Recipe) -> Ragged | None:
-        """Held-out texts are indexed too, but an n-gram says nothing until enough counted texts have it."""
-        if not recipe.patterns:
-            return None
-        threads = torch.get_num_threads()
-        self._voters.index, ngrams = NgramIndex.fit(examples.tokens, recipe.patterns, recipe.ngram_capacity, threads)
-        return ngrams
+    def _grown_pipeline(self, pipeline: TextPipeline, start: Start, examples: Examples) -> TextPipeline:
+        earlier = start.voters.pipeline.vocabulary
+        vocabulary = self._grown(earlier, pipeline.vocabulary, None if pipeline.subwords else self.vocab_size)
+        used = sorted({label for row in examples.label_rows[: examples.given] for label in row})
+        self.notes_.append(growth_note(len(vocabulary) - len(earlier), "classes", used, start.earlier_labels.classes))
+        return replace(pipeline, vocabulary=vocabulary)
 
-    def _learn_ngrams(self, examples: Examples, rows: np.ndarray, encoded: Encoded, recipe: Recipe) -> None:
-        voters, ngrams = self._voters, encoded.ngrams
-        if voters.index is None or ngrams is None:
-            return
-        distinct_rows = rows[np.unique(examples.copies[rows], return_index=True)[1]]
-        counts = count_ngrams(ngrams, len(voters.index), distinct_rows, examples.contributions)
-        voters.evidence = Evidence(counts, voters.index.min_texts, recipe.smoothing)
-        voters.linear = LinearModel.fit(ngrams, rows, examples.targets, examples.weights, voters.evidence, self.seed)
-
-    def _train_networks(self, examples: Examples, texts: Encoded, recipe: Recipe, vectors: WordVectors | None) -> None:
-        voters = self._voters
-        plans = recipe.networks(len(voters.pipeline.vocabulary), vectors.matrix.shape[1] if vectors else None)
+    def _build_networks(self, recipe: Recipe, vectors: WordVectors | None, start: Start | None) -> list[NetworkPlan]:
+        voters, size = self._voters, len(self._voters.pipeline.vocabulary)
+        if start:
+            plans = recipe.fine_tuning(start.shapes(size, self._given("dropout", "word_dropout")))
+        else:
+            plans = recipe.networks(size, vectors.matrix.shape[1] if vectors else None)
         voters.networks = [ClassifierNetwork(plan.shape, self.cell).to(self._device()).eval() for plan in plans]
+        if start:
+            start.hand_on(voters.networks)
         self._start_from(vectors)
-        track_pairs = self._pair_tracker(self.lowercase)
+        return plans
+
+    def _train_networks(self, examples: Examples, texts: Encoded, plans: list[NetworkPlan]) -> None:
+        voters, track_pairs = self._voters, self._pair_tracker(self.lowercase)
         for plan, network in zip(plans, voters.networks, strict=True):
             if self.history_.interrupted:  # an untrained network gets little weight in the blend
                 break
-            objective = objective_for(network, voters, examples, texts, plan)
+            objective = objective_for(network, voters, examples, texts, plan, self._checkpoint.processes)
             share, on_check = (0.9, track_pairs) if network is voters.networks[-1] else (0.3, None)
             self._train(network, objective, plan.optimization, plan.budget, time_share=share, on_check=on_check)
 
     def _calibrate(self, examples: Examples, encoded: Encoded) -> None:
         voters, labels, held = self._voters, examples.labels, examples.held
-        voters.factors, self.held_out_ = voters.usual_factors(), None
+        voters.factors, self.held_out_ = self._start._voters.factors if self._start else voters.usual_factors(), None
         if not len(held):
             self.notes_.append("There were too few texts to hold any out, so the probabilities are not calibrated.")
             return

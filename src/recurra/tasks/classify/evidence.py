@@ -84,7 +84,7 @@ def _fill_ratios(
             for column in range(classes + 1):
                 plane, own_count = planes[column], own[text, column]
                 for step in range(length):
-                    plane[step] = counts[numbers[step], column] - own_count
+                    plane[step] = max(counts[numbers[step], column] - own_count, np.float32(0))
             totals = planes[classes]
             for step in range(length):
                 trust[step] = np.float32(totals[step] >= np.float32(min_texts))

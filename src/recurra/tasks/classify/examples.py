@@ -1,6 +1,6 @@
 """The labelled texts of one fit: those to learn from, and those held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from recurra.errors import InputError
 from recurra.tasks.classify.evidence import contributions
 from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.options import ClassifierOptions
+from recurra.tasks.words.growth import with_new_characters
 from recurra.tasks.words.inputs import as_pair, as_texts
 from recurra.tasks.words.scores import unseen_labels
 
@@ -35,14 +36,32 @@ class Examples:
     def given(self) -> int:
         return len(self.copies)
 
+    def holding_out_only(self, allowed: np.ndarray) -> "Examples":
+        """Training texts that are not `allowed`, a mask (given,), move from the held-out rows to those that train."""
+        moved = np.intersect1d(self.held, np.flatnonzero(~allowed))
+        return replace(self, train=np.union1d(self.train, moved), held=np.setdiff1d(self.held, moved))
+
     @classmethod
-    def read(cls, texts: Any, labels: Any, valid: Any, options: ClassifierOptions, notes: list[str]) -> "Examples":
+    def read(
+        cls,
+        texts: Any,
+        labels: Any,
+        valid: Any,
+        options: ClassifierOptions,
+        notes: list[str],
+        start: tuple[Labels, TextPipeline] | None = None,
+    ) -> "Examples":
+        """`start` has the labels and the pipeline of the model to fine-tune."""
         texts = as_texts(texts)
         scheme, rows = Labels.read(labels, len(texts))
+        if start:
+            rows = start[0].as_classes(rows)
+            scheme = _merged_labels(start[0], scheme, rows)
         scheme.check_trainable()
         if alike := scheme.look_alikes():
             notes.append(f"These labels look alike, but each is a class of its own: {alike!r:.200}.")
-        given, pipeline = len(texts), TextPipeline.for_splitting(texts, options)
+        given = len(texts)
+        pipeline = with_new_characters(start[1], texts) if start else TextPipeline.for_splitting(texts, options)
         if valid is not None:
             valid_texts, valid_rows = _read_valid(valid, scheme, notes)
             texts, rows = texts + valid_texts, rows + valid_rows
@@ -61,6 +80,25 @@ class Examples:
         return cls(
             scheme, pipeline, tokens, rows, contributions(memberships[:given], copies), copies, *split, targets, weights
         )
+
+
+def _merged_labels(earlier: Labels, new: Labels, rows: list[list]) -> Labels:
+    """The model's classes and the new data's. `rows` has each text's labels, as the model spells them."""
+    if "matrix" in (earlier.form, new.form) and earlier.classes != new.classes:
+        raise InputError(
+            f"The model has the classes {earlier.classes!r:.60}, and a 0/1 matrix cannot add to them or leave any out."
+            f" Give a column for each of the {len(earlier.classes):,}."
+        )
+    if not earlier.multi_label and any(len(row) != 1 for row in rows):
+        raise InputError("The model gives each text one label, so fine-tuning needs exactly one label a text.")
+    used = {label for row in rows for label in row}
+    classes = used.union(earlier.classes)
+    if len(classes) == len(used) + len(earlier.classes) or len({isinstance(label, str) for label in classes}) > 1:
+        raise InputError(
+            f"The labels {sorted(used, key=str)!r:.60} are not like the model's, {earlier.classes!r:.60}. Spell them"
+            " as the model does. To add a class, give texts of the earlier classes too."
+        )
+    return Labels(sorted(classes), earlier.form)
 
 
 def _read_valid(valid: Any, scheme: Labels, notes: list[str]) -> tuple[list[str], list[list[Any]]]:

@@ -24,12 +24,25 @@ class LinearModel:
 
     @classmethod
     def fit(
-        cls, ngrams: Ragged, rows: np.ndarray, targets: np.ndarray, costs: np.ndarray, evidence: Evidence, seed: int
+        cls,
+        ngrams: Ragged,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        costs: np.ndarray,
+        evidence: Evidence,
+        seed: int,
+        start: "LinearModel | None" = None,
     ) -> "LinearModel":
-        """`targets` (texts, outputs) holds 0 and 1, and `costs` (texts, outputs or 1) the weight of each."""
+        """`targets` (texts, outputs) holds 0 and 1, and `costs` (texts, outputs or 1) the weight of each.
+
+        The penalty on the weights is on their distance from `start`, which knows the first n-grams, or else from zero.
+        """
         scales = _scales(evidence, len(rows), two_classes=targets.shape[1] == 1)
-        texts = _texts(ngrams, scales)
         weights, duals = np.zeros((len(scales), targets.shape[1]), np.float32), np.zeros_like(targets)
+        if start:
+            known = len(start.scales)
+            scales[:known], weights[:known] = np.where(start.scales > 0, start.scales, scales[:known]), start.weights
+        texts = _texts(ngrams, scales)
         rng, slack = np.random.default_rng(seed), np.ascontiguousarray(np.broadcast_to(0.5 / costs, targets.shape))
         for _ in range(_PASSES):
             _descend(*texts, rng.permutation(rows), targets, slack, duals, weights)
@@ -42,7 +55,7 @@ class LinearModel:
 def _scales(evidence: Evidence, texts: int, two_classes: bool) -> np.ndarray:
     """Inverse document frequency; with two classes, tempered by how one-sided the n-gram is (Wang and Manning 2012)."""
     counts, totals = evidence.counts[:, :-1], evidence.counts[:, -1]
-    scales = 1 + np.log((1 + texts) / (1 + totals))
+    scales = 1 + np.log((1 + max(texts, int(totals.max()))) / (1 + totals))
     if two_classes:
         usual = (counts[:, -1].sum() + 1) / (totals.sum() + 2)
         scales = np.sqrt(

@@ -12,18 +12,23 @@ from recurra.tasks.classify.examples import Examples
 from recurra.tasks.classify.network import ClassifierNetwork
 from recurra.tasks.classify.recipe import NetworkPlan
 from recurra.tasks.classify.voters import Encoded, Voters
-from recurra.training import Objective
+from recurra.training import Objective, Processes
 
 
 def objective_for(
-    network: ClassifierNetwork, voters: Voters, examples: Examples, texts: Encoded, plan: NetworkPlan
+    network: ClassifierNetwork,
+    voters: Voters,
+    examples: Examples,
+    texts: Encoded,
+    plan: NetworkPlan,
+    processes: Processes,
 ) -> Objective:
     device = network.output.weight.device
     targets, weights = (torch.from_numpy(array).to(device) for array in (examples.targets, examples.weights))
 
     def batches(rng: np.random.Generator) -> Iterator[np.ndarray]:
         for batch in training_batches(texts.ids.lengths[examples.train], plan.batch_size, rng):
-            yield examples.train[batch]
+            yield examples.train[processes.share(batch)]
 
     def log_loss(logits: Tensor, rows: np.ndarray) -> Tensor:
         if examples.labels.exclusive:

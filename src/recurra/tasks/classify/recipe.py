@@ -36,7 +36,8 @@ class Recipe:
     to a second, larger one, from which the counts are sometimes hidden.
     """
 
-    def __init__(self, options: ClassifierOptions, tokens: Tokens, labels: Labels) -> None:
+    def __init__(self, options: ClassifierOptions, tokens: Tokens, labels: Labels, start: Shape | None = None) -> None:
+        """`start` is the shape of the last network of the model to fine-tune."""
         texts, classes = len(tokens), len(labels.classes)
         self._options, self._tokens, self._outputs = options, max(1, len(tokens.codes.values)), labels.outputs
         self._large, self._bits = self._tokens > _LARGE_CORPUS_TOKENS, max(1.0, math.log2(labels.outputs))
@@ -50,6 +51,8 @@ class Recipe:
         self.smoothing = min(16.0, max(4.0, texts / 1_200))
         self._evidence_size = len(self.patterns) * (classes + 1) if classes <= _MAX_CLASSES_WITH_EVIDENCE else 0
         self._learns_words = options.vectors is not None or not self._evidence_size
+        if start:
+            self._learns_words = bool(start.evidence_dropout)
 
         # Beside the counts, only a common word gains from an embedding; a rare one's adds noise.
         common_count = 1 if self._tokens < 5_000 else max(2, self._tokens // 40_000)
@@ -63,6 +66,9 @@ class Recipe:
         common = min(vocabulary_size, len(SPECIALS) + self._common_words)
         first = [self._on_evidence(common)] if self._evidence_size else []
         return [*first, self._on_words(vocabulary_size, vector_size)]
+
+    def fine_tuning(self, shapes: list[Shape]) -> list[NetworkPlan]:
+        return [self._plan(shape, max(2, self._epochs_for(steps=150)), embedding_rate=1.0) for shape in shapes]
 
     def _on_evidence(self, vocabulary_size: int) -> NetworkPlan:
         """The counts do much of the work, so a small network and few steps suffice."""

@@ -18,6 +18,7 @@ from recurra.tasks.classify.tally import Encoded as Encoded
 @dataclass
 class Voters(Tally):
     networks: list[ClassifierNetwork] = field(default_factory=list)
+    counted: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # keys of the texts in `evidence`
 
     @property
     def threads(self) -> int:
@@ -61,6 +62,8 @@ class Voters(Tally):
     def to_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state, arrays = super().to_state()
         state["networks"] = [asdict(network.shape) for network in self.networks]
+        if len(self.counted):
+            arrays["ngrams.texts"] = self.counted
         return state, arrays | nn.ModuleList(self.networks).state_dict(prefix="networks.")
 
     @classmethod
@@ -72,4 +75,5 @@ class Voters(Tally):
         )
         voters = cls(TextPipeline.from_state(state["pipeline"]), networks=networks)
         voters.restore(state, arrays, shapes[0].outputs)
+        voters.counted = np.asarray(arrays.get("ngrams.texts", voters.counted), np.int64).ravel()
         return voters

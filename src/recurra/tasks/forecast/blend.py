@@ -58,9 +58,18 @@ class BlendRegression:
         if inputs == Inputs.OWN_HISTORY:
             return self.shared
         size = self.features.relative_size if inputs == Inputs.COVARIATES else self.features.summary_size
-        return self._solve(
-            self.target[0] == target if len(self.features.settings.targets) > 1 else slice(None), size, self.shared
-        )
+        return self._solve(self._samples_of(target), size, self.shared)
+
+    def adjusted(self, target: int, earlier: Tensor, firmness: float) -> Tensor:
+        """Weights near `earlier`, on the same inputs. `firmness` multiplies the pull towards them."""
+        features = self.features
+        on_summary = earlier[:, features.aligned_size :]
+        sizes = (features.own_size, features.relative_size, features.summary_size)
+        size = next(size for size in sizes if not on_summary[:, size:].any())
+        return self._solve(self._samples_of(target), size, earlier, firmness)
+
+    def _samples_of(self, target: int) -> Tensor | slice:
+        return self.target[0] == target if len(self.features.settings.targets) > 1 else slice(None)
 
     def _prior(self, size: int) -> Tensor:
         """With no evidence: a smoothed level or season, and a damped trend."""
@@ -79,14 +88,14 @@ class BlendRegression:
             summary[:, 2 + season : 2 + season + 2, 2] = 0.4
         return prior
 
-    def _solve(self, samples: Tensor | slice, summary_size: int, prior: Tensor) -> Tensor:
+    def _solve(self, samples: Tensor | slice, summary_size: int, prior: Tensor, firmness: float = 1.0) -> Tensor:
         """Least squares, reweighted to least absolute error where that is the loss, shrunk towards `prior`."""
         size, basis = self.features.aligned_size + summary_size, self.basis[self.steps]
         x, y, squared = self.x[:, samples, :size].contiguous(), self.y[:, samples], self.squared[:, samples]
         weight = self.weight[:, samples]
         weight = weight * (self.rows * y.shape[1] / self.y.shape[1] / weight.sum().clamp(min=1e-9))
         y = y - (x @ prior[self.steps, :size, None])[..., 0]
-        penalty = self.ridge * self.basis.mean(0).clamp(min=0.05).repeat_interleave(size).diag()
+        penalty = firmness * self.ridge * self.basis.mean(0).clamp(min=0.05).repeat_interleave(size).diag()
         residual, change = y, torch.zeros_like(prior)
         for _ in range(1 if squared.all() else _REWEIGHTINGS):
             weighted = (x * weight.where(squared, weight * 0.6 / residual.abs().clamp(min=0.15))[..., None]).mT

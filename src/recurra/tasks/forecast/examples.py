@@ -1,5 +1,6 @@
 """Training examples: windows drawn at random, their labels, and the loss."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -93,20 +94,23 @@ class Sampler:
     def draw(self, rng: np.random.Generator, size: int) -> Origins:
         return self.origins(rng.choice(self.cells, size, replace=size > len(self.cells)))
 
-    def training_batch(self, rng: np.random.Generator, size: int) -> Batch:
+    def training_batch(
+        self, rng: np.random.Generator, size: int, share: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> Batch:
+        """`share` picks this process's windows."""
         s = self.examples.source.settings
         cells = self.cells[rng.integers(len(self.cells), size=size)]
         if len(self.newest):
             cells = np.where(rng.random(size) < _NEWEST_SHARE, rng.choice(self.newest, size), cells)
-        origins = self.origins(cells)
+        origins = self.origins(share(cells))
         start = self.span.start[origins.series]
         if not s.several_series:
             return self.examples.batch(origins, self.span.stop)
-        cut = origins.row + 1 - (s.lookback ** rng.random(size)).astype(int)
-        start = np.where(rng.random(size) < _NEW_SERIES_SHARE, np.maximum(cut, start), start)
+        cut = origins.row + 1 - (s.lookback ** share(rng.random(size))).astype(int)
+        start = np.where(share(rng.random(size)) < _NEW_SERIES_SHARE, np.maximum(cut, start), start)
         batch = self.examples.batch(origins, self.span.stop, start)
         static = batch.windows.static
-        known = self.examples.source.tensor(rng.random(static.codes.shape) >= _NEW_SERIES_SHARE)
+        known = self.examples.source.tensor(share(rng.random((size, static.codes.shape[1]))) >= _NEW_SERIES_SHARE)
         return batch._replace(windows=batch.windows._replace(static=static._replace(codes=static.codes * known)))
 
     def _observed(self, span: Span) -> np.ndarray:

@@ -17,7 +17,7 @@ from recurra.tasks.forecast.options import ForecastOptions
 from recurra.tasks.forecast.selection import Sample, calibrate, choose_forecasts, with_shares
 from recurra.tasks.forecast.settings import MOST_LINKED_TARGETS
 from recurra.tasks.forecast.spans import Span, Split, ratio
-from recurra.training import Budget, History, Objective, Optimization
+from recurra.training import Budget, History, Objective, Optimization, Processes
 
 _EPOCHS = 6
 _LABELS_A_STEP = 12_288
@@ -29,10 +29,18 @@ _FINAL_SHARE = 0.3  # of the first run's steps
 class Fit:
     """One fit of a model. `train` is the task's way into the training loop."""
 
+    start: Model | None = None  # the model being fine-tuned
+
     def __init__(
-        self, model: Model, panel: Panel, split: Split, options: ForecastOptions, train: Callable[..., History]
+        self,
+        model: Model,
+        panel: Panel,
+        split: Split,
+        options: ForecastOptions,
+        train: Callable[..., History],
+        processes: Processes,
     ) -> None:
-        self.model, self.split, self.train = model, split, train
+        self.model, self.split, self.train, self.processes = model, split, train, processes
         self.settings = s = model.settings
         self.source = model.source(panel)
         self.examples = Examples(self.source, split.train)
@@ -67,13 +75,13 @@ class Fit:
             objective = self._objective(self.sampler, self._validate)
             self.history = self.train(network, objective, self.optimization, budget, time_share=time_share)
             parts = self._parts(self.valid)
-            choose_forecasts(self.model, self.valid, parts, self.seen, linear)
+            choose_forecasts(self.model, self.valid, parts, self.seen, linear, self.start)
         else:
             self._train_textbook()
             self._measure_growth()
             parts = self._parts(self.valid)
         self.held_out = [(self.valid, parts)]
-        calibrate(self.model, self.held_out)
+        calibrate(self.model, self.held_out, self.start)
 
     def forecast_test_rows(self) -> Forecasts | None:
         """Forecasts of rows that nothing has seen so far. Their errors then join those that set the bands."""
@@ -84,19 +92,20 @@ class Fit:
         forecasts = self.model.forecast(self.source, origins) if len(origins.row) else None
         if forecasts is not None:
             sample = self._sample(test)
-            calibrate(self.model, [*self.held_out, (sample, self._parts(sample))])
+            calibrate(self.model, [*self.held_out, (sample, self._parts(sample))], self.start)
         return forecasts
 
     def learn_newest_rows(self) -> None:
         """A short run on every row, from the weights so far."""
         network, whole = self.model.network, self.split.whole
-        if not isinstance(network, Network) or all(choice.naive_season for choice in self.model.choices):
+        # Machines that round differently might choose differently, and then wait for one another.
+        choices = self.processes.first([(choice.naive_season, choice.network_share) for choice in self.model.choices])
+        if not isinstance(network, Network) or all(naive_season for naive_season, _ in choices):
             return
         self._fit_effects(whole)
         sampler = Sampler(self.examples, whole, newest=Span(self.split.valid.start, whole.stop))
-        regression = BlendRegression(network.features, sampler, self.rng)
-        network.blend = torch.stack([regression.weights(*choice) for choice in enumerate(self.inputs)])
-        if self.history.interrupted or not any(choice.network_share for choice in self.model.choices):
+        network.blend = self._blend(BlendRegression(network.features, sampler, self.rng))
+        if self.history.interrupted or not any(share for _, share in choices):
             return
         budget = Budget(epochs=1, steps_per_epoch=math.ceil(_FINAL_SHARE * (self.history.best_step or 1)))
         gentler = replace(self.optimization, learning_rate=0.4 * self.optimization.learning_rate)
@@ -123,7 +132,7 @@ class Fit:
 
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
             while True:
-                yield sampler.training_batch(rng, self.batch_size)
+                yield sampler.training_batch(rng, self.batch_size, self.processes.share)
 
         return Objective(
             batches, lambda batch: forecast_loss(self.model.network(batch.windows), batch, coverages), validate, "error"
@@ -135,7 +144,8 @@ class Fit:
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
             cells = rng.permutation(sampler.cells)
             for first in range(0, len(cells), size):
-                yield self.examples.batch(sampler.origins(cells[first : first + size]), sampler.span.stop)
+                own = self.processes.share(cells[first : first + size])
+                yield self.examples.batch(sampler.origins(own), sampler.span.stop)
 
         objective = Objective(
             batches,
@@ -155,11 +165,13 @@ class Fit:
         if not s.future and not codes.shape[1]:
             return
         self.model.effects = []
-        for target, values, changes in zip(s.targets, source.encoded.T, self.examples.changes.T, strict=True):
+        for index, target in enumerate(s.targets):
+            values, changes = source.encoded[:, index], self.examples.changes[:, index]
+            start = self.start.effects[index] if self.start else None
             # Series on a linear scale differ in size, so the effect on each is in units of its own changes.
             units = changes if s.several_series and not target.log_unit else np.ones_like(changes)
             self.model.effects.append(
-                Effect.fit(values, source.future_numbers, codes, span=span, lag=s.base_season, units=units)
+                Effect.fit(values, source.future_numbers, codes, span=span, lag=s.base_season, units=units, start=start)
             )
         source.use_effects(self.model.effects)
 
@@ -179,6 +191,10 @@ class Fit:
         chosen = self.valid.prefer(forecasts, caution=0.3)
         self.inputs = [kinds[index] for index in chosen]
         network.blend = torch.stack([blends[index][target] for target, index in enumerate(chosen)])
+
+    def _blend(self, regression: BlendRegression) -> torch.Tensor:
+        """The blend that was chosen, from other rows."""
+        return torch.stack([regression.weights(*choice) for choice in enumerate(self.inputs)])
 
     def _measure_growth(self) -> np.ndarray:
         """Start the bands from the errors on training rows, step by step. Returns the forecasts of those rows."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from recurra.data.series import Panel
 from recurra.tasks.base import Task
+from recurra.tasks.forecast.fine_tuning import FineTuning, fine_tuning_note, settings_for
 from recurra.tasks.forecast.fitting import Fit
 from recurra.tasks.forecast.frames import forecast_frame, history_frame
 from recurra.tasks.forecast.model import Model
@@ -29,6 +30,11 @@ class Forecaster(ForecastOptions, Task, Forecasting):
     the naive forecasts, `notes_` lists what was assumed, and `settings_` what was read off the data.
     """
 
+    _FIXED = (
+        *Task._FIXED,
+        *("horizon", "quantiles", "seasons", "lookback", "scaling", "loss", "calendar", "recipe"),
+        *("target", "time", "series", "past", "future", "static", "categorical", "frequency", "timezone"),
+    )
     _model: Model
     holdout_: Evaluation | None
     holdout_forecasts_: pd.DataFrame | None  # of the first few series; not saved
@@ -36,11 +42,14 @@ class Forecaster(ForecastOptions, Task, Forecasting):
     def fit(self, table: Any, valid: Any = None) -> Self:
         """Learn from a table. `valid` holds later rows or other series to judge by, in place of the newest rows."""
         with self._fitting():
-            own, panel, split = read_training_rows(table, valid, self)
-            settings = choose_settings(panel, split, self)
+            start = self._start
+            own, panel, split = read_training_rows(table, valid, self, start and start._recent)
+            self._learns_from(panel.to_state(), split)
+            settings = settings_for(panel, start.settings_, self) if start else choose_settings(panel, split, self)
             self._model = Model(settings, panel.layout, self.cell, self._device())
             self._recent = recent_rows(own, settings)
-            fit = Fit(self._model, panel, split, self, self._train)
+            parts = self._model, panel, split, self, self._train, self._checkpoint.processes
+            fit = FineTuning(*parts, start._model) if start else Fit(*parts)
             fit.learn_and_choose(time_share=0.65 if valid is None else 0.9)
             self.holdout_ = self.holdout_forecasts_ = None
             if forecasts := fit.forecast_test_rows():
@@ -50,6 +59,8 @@ class Forecaster(ForecastOptions, Task, Forecasting):
                 self.holdout_forecasts_ = frame[frame["actual"].notna()].reset_index(drop=True)
             if valid is None:
                 fit.learn_newest_rows()
+            if start:
+                self.notes_.append(fine_tuning_note(own, start._recent))
             self.notes_ += [*panel.notes, *describe(self._model, panel.layout)]
         return self
 

@@ -73,10 +73,20 @@ def with_shares(parts: Parts) -> list[np.ndarray]:
     return [parts.linear + share * parts.correction for share in NETWORK_SHARES]
 
 
-def choose_forecasts(model: Model, valid: Sample, parts: Parts, train: Sample, linear_on_train: np.ndarray) -> None:
-    """Set each target's share of the network, or the naive forecast where the model shows no skill."""
+def choose_forecasts(
+    model: Model, valid: Sample, parts: Parts, train: Sample, linear_on_train: np.ndarray, start: Model | None = None
+) -> None:
+    """Set each target's share of the network, or the naive forecast where the model shows no skill.
+
+    What `start`, the model being fine-tuned, has chosen holds until these rows show better.
+    """
     for choice, index in zip(model.choices, valid.prefer(with_shares(parts), caution=0.05), strict=True):
         choice.network_share = NETWORK_SHARES[index]
+    if start:
+        shares = np.array([[choice.network_share for choice in each.choices] for each in (start, model)])
+        rivals = [parts.linear + own[valid.origins.target, None] * parts.correction for own in shares]
+        for target, index in enumerate(valid.prefer(rivals, caution=0.3)):
+            model.choices[target].network_share = float(shares[index, target])
     point = model.point(valid.source, valid.origins, parts)
     seasons = [1, model.settings.naive_season]
     on_train = np.stack([train.loss(train.naive(season)) for season in seasons])
@@ -89,6 +99,8 @@ def choose_forecasts(model: Model, valid: Sample, parts: Parts, train: Sample, l
     by_chance = 0.04 + 0.35 / np.sqrt(train.evidence.clip(1))
     patterned = train.loss(linear_on_train) < (1 - by_chance) * on_train.min(0)
     patterned |= model.settings.base_season > 1
+    if start:
+        patterned |= [choice.naive_season is None for choice in start.choices]
     skilled = ((gain > 0.01) & (sureness > 2)) | (gain > 0.25) | (patterned & (sureness > -2))
     skilled |= np.array([target.kind == "yes/no" for target in model.settings.targets])  # 0 or 1 is no probability
     exact = (on_train + on_valid).min(0) == 0
@@ -96,8 +108,8 @@ def choose_forecasts(model: Model, valid: Sample, parts: Parts, train: Sample, l
         choice.naive_season = None if keep else seasons[index]
 
 
-def calibrate(model: Model, held_out: Sequence[tuple[Sample, Parts]]) -> None:
-    """Scale each band to cover its share of the held-out values."""
+def calibrate(model: Model, held_out: Sequence[tuple[Sample, Parts]], start: Model | None = None) -> None:
+    """Scale each band to cover its share of the held-out values. On little evidence it stays near that of `start`."""
     needs, targets = [], []
     for sample, parts in held_out:
         origins = sample.origins
@@ -111,6 +123,7 @@ def calibrate(model: Model, held_out: Sequence[tuple[Sample, Parts]]) -> None:
     for index, (choice, count) in enumerate(zip(model.choices, np.asarray(evidence), strict=True)):
         own = need[target == index]
         found = [np.quantile(own[:, band], c) if len(own) else 1 for band, c in enumerate(model.settings.coverages)]
-        relative = np.array(found) / _WIDER_OUT_OF_SAMPLE
+        usual = np.array(start.choices[index].band_factors).clip(1e-3) if start else _WIDER_OUT_OF_SAMPLE
+        relative = np.array(found) / usual
         trust = count / (count + np.where(relative > 1, _EVIDENCE_TO_WIDEN, _EVIDENCE_TO_NARROW))
-        choice.band_factors = (_WIDER_OUT_OF_SAMPLE * relative**trust).tolist()
+        choice.band_factors = (usual * relative**trust).tolist()

@@ -9,6 +9,7 @@ import pandas as pd
 from recurra.data.series import Panel, read_panel
 from recurra.data.tables import read_table
 from recurra.errors import InputError
+from recurra.tasks.forecast.continuing import continued
 from recurra.tasks.forecast.options import ForecastOptions
 from recurra.tasks.forecast.settings import Settings
 from recurra.tasks.forecast.spans import Span, Split, last_seen
@@ -16,9 +17,15 @@ from recurra.tasks.forecast.spans import Span, Split, last_seen
 _FEWEST_ROWS = 10
 
 
-def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tuple[Panel, Panel, Split]:
-    """The table's own panel, that panel continued by the `valid` table, and the split of the latter."""
-    own = read_panel(table, options, options.horizon)
+def read_training_rows(
+    table: Any, valid: Any, options: ForecastOptions, earlier: Panel | None = None
+) -> tuple[Panel, Panel, Split]:
+    """The table's own panel, that panel continued by the `valid` table, and the split of the latter.
+
+    `earlier` has the rows kept by the model to fine-tune.
+    """
+    given = read_panel(table, options, options.horizon, layout=earlier.layout if earlier else None)
+    own = continued(given, earlier) if earlier else given
     needed, longest = max(_FEWEST_ROWS, options.horizon + 2), int(own.lengths.max())
     if longest < needed:
         raise InputError(
@@ -26,17 +33,35 @@ def read_training_rows(table: Any, valid: Any, options: ForecastOptions) -> tupl
             f" and a horizon of {options.horizon:,} needs at least {needed:,}."
         )
     if valid is None:
-        return own, own, Split.by_time(own)
+        return own, own, _split_of_new_rows(own, earlier) if earlier else Split.by_time(own)
     parts = [read_table(part, options, expected=own.layout.targets) for part in (table, valid)]
     both = pd.concat(parts, ignore_index=True)
     both.attrs = parts[0].attrs
     panel = read_panel(both, options, options.horizon, layout=own.layout)
-    split = Split.at(panel, rows_shared(panel, own))
+    panel = continued(panel, earlier) if earlier else panel
+    shared = rows_shared(panel, own)
+    split = Split.at(panel, shared)
     if not split.valid.lengths.any():
         raise InputError("The validation table has no rows after the training table's, and no series of its own.")
     if split.train.sums(np.isfinite(panel.target).sum(1)).sum() > np.isfinite(own.target).sum():
         raise InputError("The validation table has rows that lie among or before the training rows. Split by time.")
+    if earlier and panel.layout.time:
+        split = Split.at(panel, np.maximum(shared, rows_shared(panel, earlier)))
+        if not split.valid.lengths.any():
+            raise InputError("The model has already trained up to the end of the validation table. Give later rows.")
     return own, replace(panel, notes=own.notes), split
+
+
+def _split_of_new_rows(panel: Panel, earlier: Panel) -> Split:
+    """Rows that the model has trained on would flatter it, so they are not held out unless there are no others."""
+    if not panel.layout.time:
+        return Split.by_time(panel)
+    new = panel.lengths - rows_shared(panel, earlier)
+    held = np.minimum(Split.by_time(panel).valid.lengths, new // 3)
+    if held.any():
+        return Split.at(panel, panel.lengths - 2 * held)
+    panel.notes.append("Few rows are later than the model's, so it may have trained on those that are held out.")
+    return Split.by_time(panel)
 
 
 def kept_rows(settings: Settings) -> int:

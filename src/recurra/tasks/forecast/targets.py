@@ -64,7 +64,7 @@ def choose_target(name: str, values: np.ndarray, train: Span, options: ForecastO
     series, known = series[~np.isnan(known)], known[~np.isnan(known)]
     if len(known) < 3:
         raise InputError(f"{name} has {len(known)} values in the rows that train the model; it needs at least 3.")
-    kind = _kind(values[~np.isnan(values)])
+    kind = kind_of(values[~np.isnan(values)])
     if options.scaling == "log" and kind in ("real", "yes/no"):
         raise InputError(
             f"A log scale does not suit {name}, which is {'negative at times' * (kind == 'real') or kind}."
@@ -88,7 +88,7 @@ def choose_target(name: str, values: np.ndarray, train: Span, options: ForecastO
     return log if cost < _LOG_ALLOWANCE else linear
 
 
-def _kind(known: np.ndarray) -> Kind:
+def kind_of(known: np.ndarray) -> Kind:
     if known.min() < 0:
         return "real"
     if (known != known.round()).any():

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from recurra.data.text.pipeline import TextPipeline
 from recurra.errors import InputError
+from recurra.tasks.inheritance import inherit, lengthened
 from recurra.tasks.lm.corpus import Corpus
-from recurra.tasks.lm.lexicon import FIRST_WORD, Lexicon, choose_splitting
+from recurra.tasks.lm.lexicon import FIRST_WORD, UNKNOWN, Lexicon, choose_splitting
 from recurra.tasks.lm.network import Network, Shape
 from recurra.tasks.lm.objective import Streams
 from recurra.tasks.lm.options import LanguageModelOptions
 from recurra.tasks.lm.predicting import LanguageModelling
 from recurra.tasks.lm.reading import Block, read_blocks
 from recurra.tasks.lm.recipe import choose_recipe, operations_per_second, used_weights
+from recurra.tasks.words.growth import extended, growth_note, with_new_characters
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.training import Budget, Objective
 
@@ -32,6 +34,7 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
     After `fit`: `tokens_`, `network_`, `history_`, `notes_`, and `held_out_`, which is `evaluate` on held-out text.
     """
 
+    _FIXED = (*TaskWithEmbeddings._FIXED, "embedding_size", "unit", "tokenized", "lowercase")
     network_: Network
     held_out_: dict[str, Any] | None
 
@@ -43,7 +46,8 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
             lines = [line for block in sample for line in block.lines]
             if not any(map(str.strip, lines)):
                 raise InputError("There is no text to learn from.")
-            pipeline = choose_splitting(lines, self)
+            start = self._start
+            pipeline = with_new_characters(start._lexicon.pipeline, lines) if start else choose_splitting(lines, self)
             corpus, held = Corpus.read(chain(sample, blocks), pipeline), None
             del sample, lines
             if valid is None:
@@ -51,7 +55,9 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
             self._choose_vocabulary(pipeline, corpus)
             if valid is not None:
                 held = self._read(valid, encoding, self.notes_)
-            self._learn(corpus.numbered_by(self._lexicon), held and held.numbered_by(self._lexicon))
+            corpus, held = corpus.numbered_by(self._lexicon), held and held.numbered_by(self._lexicon)
+            self._learns_from(corpus, held)
+            self._learn(corpus, held)
         return self
 
     def _choose_vocabulary(self, pipeline: TextPipeline, corpus: Corpus) -> None:
@@ -59,8 +65,11 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
             pipeline = pipeline.with_vocabulary(pipeline.split([]), None, 1)
         else:
             vocabulary = corpus.vocabulary(self.vocab_size or _VOCABULARY_SIZE, self.min_count or 1)
-            pipeline = replace(pipeline, vocabulary=vocabulary)
+            pipeline = replace(pipeline, vocabulary=extended(pipeline.vocabulary, vocabulary, self.vocab_size))
         self._lexicon = Lexicon(pipeline)
+        if self._start:
+            self.notes_.append(growth_note(len(self.tokens_) - len(self._start.tokens_)))
+            return
         if len(self.tokens_) == FIRST_WORD:
             raise InputError(f"No token occurs min_count={self.min_count or 1} times in the training text.")
         if pipeline.unit == "space" and self.tokenized is None:
@@ -69,13 +78,22 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
             )
 
     def _learn(self, corpus: Corpus, held: Corpus | None) -> None:
-        device, seconds = self._device(), self._seconds_left()
-        operations = None if seconds is None else max(seconds * operations_per_second(device), 1.0)
-        recipe = choose_recipe(self, len(corpus), len(self.tokens_), operations)
-        self.network_ = network = Network(recipe.shape, self.cell, recipe.dropouts).to(device)
-        streams = Streams(network, corpus, corpus.counts(len(self.tokens_)), recipe)
+        earlier, operations = self._start and self._start.network_, self._checkpoint.settle("work", self._operations)
+        recipe = choose_recipe(self, len(corpus), len(self.tokens_), operations, earlier and earlier.shape)
+        self.network_ = network = Network(recipe.shape, self.cell, recipe.dropouts).to(self._device())
+        if earlier:
+            _hand_on(network, earlier)
+        counts, processes = corpus.counts(len(self.tokens_)), self._checkpoint.processes
+        streams = Streams(network, corpus, counts, recipe, processes, earlier and earlier.prior)
 
-        objective = Objective(streams.batches, streams.loss, None, "nats", {"embedding": recipe.embedding_rate})
+        objective = Objective(
+            streams.batches,
+            streams.loss,
+            metric="nats",
+            rate_scales={"embedding": recipe.embedding_rate},
+            carried=streams.carried,
+            sparse=[network.embedding] if streams.strata else [],
+        )
         time_share = 1.0
         if held:
             checked = held.part(0, min(len(held), _CHECK_TOKENS, max(len(corpus) // 20, 2_000)))
@@ -86,6 +104,11 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
         budget = Budget(recipe.epochs, corpus.window_count(recipe.streams, recipe.truncation))
         self._train(network, objective, recipe.optimization, budget, time_share=time_share)
         self.held_out_ = self._scores(held) if held else None
+
+    def _operations(self) -> float | None:
+        """The floating-point work that there is time for."""
+        seconds = self._seconds_left()
+        return None if seconds is None else max(seconds * operations_per_second(self._device()), 1.0)
 
     def _embedded_words(self) -> tuple[list[str], Tensor]:
         return self.tokens_[FIRST_WORD:], self.network_.embedding[FIRST_WORD:]
@@ -99,6 +122,13 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
         self.network_ = Network(Shape(**state["shape"]), self.cell)
         self.network_.load_state_dict(arrays)
         self.network_.to(self._device()).eval()
+
+
+def _hand_on(network: Network, earlier: Network) -> None:
+    """A new token starts as the unknown one, which is how the earlier network read it."""
+    size = network.shape.vocabulary
+    tables = {"embedding": earlier.embedding, "bias": earlier.bias, "prior": earlier.prior}
+    inherit(network, earlier, {name: lengthened(table, size, table[UNKNOWN]) for name, table in tables.items()})
 
 
 def _first_blocks(blocks: Iterator[Block]) -> list[Block]:

@@ -1,7 +1,7 @@
 """Size, regularisation and schedule, from the amount of text and the arithmetic that there is time for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ _USUAL_OPERATIONS = 2e13  # without a time limit: a minute or two on a laptop
 _TOKENS_PER_WEIGHT = 10  # for a given amount of arithmetic, a larger network sees too little text
 _USEFUL_PASSES = 20  # further passes bring nothing that would fill a larger network
 _MOST_PASSES, _FEWEST_TOKENS_SEEN = 40, 150_000
+_FEWER_TO_FINE_TUNE = 6
 _STEPS = 6_000
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _SOFTMAX_SIZE = 1_024
@@ -51,17 +52,23 @@ class Recipe:
     embedding_rate: float
 
 
-def choose_recipe(options: LanguageModelOptions, tokens: int, vocabulary: int, operations: float | None) -> Recipe:
-    """`operations` is the floating-point work that a time limit allows."""
+def choose_recipe(
+    options: LanguageModelOptions, tokens: int, vocabulary: int, operations: float | None, start: Shape | None = None
+) -> Recipe:
+    """`operations` is the floating-point work that a time limit allows; `start` is the shape to fine-tune."""
     habits = _FOR_CHARACTERS if options.unit == "char" and vocabulary <= _SOFTMAX_SIZE else _FOR_WORDS
     softmax_size = min(options.softmax_size or _SOFTMAX_SIZE, vocabulary)
     shapes = [_shape(options, vocabulary, width, habits.layers) for width in _WIDTHS]
+    if start:
+        shapes = [replace(start, vocabulary=vocabulary)]
     sizes = np.array([used_weights(shape, options.cell, softmax_size) for shape in shapes])
     affordable = (operations or _USUAL_OPERATIONS) / (6 * sizes * tokens)
     best = np.abs(np.log(affordable.clip(max=_USEFUL_PASSES) * tokens / (_TOKENS_PER_WEIGHT * sizes))).argmin()
     shape = shapes[best]
 
     epochs = options.epochs or int(np.clip(_FEWEST_TOKENS_SEEN / tokens, _MOST_PASSES, 5 * _MOST_PASSES))
+    if start and not options.epochs:
+        epochs //= _FEWER_TO_FINE_TUNE
     if not (operations or options.epochs):
         epochs = int(np.clip(round(affordable[best]), 1, epochs))
     passes = min(float(affordable[best]), epochs) if operations else epochs
