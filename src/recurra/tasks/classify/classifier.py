@@ -50,7 +50,7 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
             )
             start = earlier and Start(earlier._voters, earlier._labels, examples.labels)
             tokens = examples.tokens.take(examples.train)
-            recipe = Recipe(self, tokens, examples.labels, start and start.voters.networks[-1].shape)
+            recipe = Recipe(self, tokens, examples.labels, start.voters.networks[-1].shape if start else None)
             pipeline = examples.pipeline.with_vocabulary(tokens, recipe.vocab_size, recipe.min_count)
             if start:
                 pipeline = self._grown_pipeline(pipeline, start, examples)
