@@ -13,6 +13,7 @@ from recurra.cli.flags import flag_name, flags_of, given_options, with_flags
 from recurra.cli.registry import COMMANDS, TaskCommands
 from recurra.data.options import SeriesOptions
 from recurra.errors import InputError
+from recurra.export.kind import is_onnx
 from recurra.files import check_readable, check_writable
 from recurra.options import as_tuple, check_options
 from recurra.tasks.lm.options import Sampling
@@ -55,6 +56,7 @@ def build_app(words: list[str]) -> typer.Typer:
         groups = [*((task.flags, None) for task in COMMANDS.values()), *_OVERRIDES.items()] if wanted(name) else []
         app.command()(with_flags(command, [flag for group, only in groups for flag in flags_of(group, name, only)]))
     app.command()(with_flags(generate, flags_of(Sampling, "generate") if wanted("generate") else []))
+    app.command()(export)
     return app
 
 
@@ -121,7 +123,7 @@ def predict(
     out: Output = None,
     **given: Any,
 ) -> None:
-    """Apply a saved model to new data."""
+    """Apply a saved or exported model to new data."""
     _check_paths([model, data, *_files_in(given)], [out])
     loaded, task, flags = _saved_model(model, given)
     output.write(task.load().predict(loaded, data, flags), out)
@@ -151,7 +153,29 @@ def generate(
     """Write text with a language model."""
     _check_paths([model], [])
     check_options(sampling := Sampling(**given_options(Sampling, given)))
-    COMMANDS["lm"].load().generate(recurra.load(model, device="cpu"), prompt, sampling)
+    COMMANDS["lm"].load().generate(_open(model, "cpu"), prompt, sampling)
+
+
+def export(
+    model: Model,
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="The ONNX file to write.", show_default=False)],
+) -> None:
+    """Write a saved model as ONNX, to run without torch."""
+    _check_paths([model], [out])
+    if str(out) == "-":
+        raise InputError("An exported model is written to a file. Name one, such as model.onnx.")
+    if is_onnx(model):
+        raise InputError(f"{model} is an ONNX file already. Name the saved model first, then the file to write.")
+    recurra.load(model, device="cpu").export_onnx(out)
+    output.say(f"Exported the model to {out}, and checked it on ONNX Runtime.")
+
+
+def _open(path: Path, device: str) -> Any:
+    if not is_onnx(path):
+        return recurra.load(path, device=device)
+    if device not in ("auto", "cpu"):
+        raise InputError("An exported model runs on the CPU.")
+    return recurra.OnnxModel(path)
 
 
 def _flags(task: TaskCommands, given: dict[str, Any]) -> Any:
@@ -163,7 +187,7 @@ def _flags(task: TaskCommands, given: dict[str, Any]) -> Any:
 
 
 def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, Any]:
-    model = recurra.load(path, device=given.pop("device") or "auto")
+    model = _open(path, given.pop("device") or "auto")
     name = model._task_name()
     task = COMMANDS[name]
     overrides = given_options(task.options, {key: given[key] for key in _OVERRIDES[SeriesOptions]})
@@ -171,7 +195,9 @@ def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, 
     for option, value in given.items():
         if value not in (None, []) and option not in understood:
             raise InputError(f"{flag_name(option)} does not apply to a {name} model.")
-    check_options(model.set_params(**overrides))
+    if overrides:
+        vars(model).update(overrides)
+        check_options(model)
     return model, task, _flags(task, given)
 
 

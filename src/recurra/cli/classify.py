@@ -1,7 +1,9 @@
 """`train classify`, and `predict` and `evaluate` for its models."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
@@ -9,7 +11,9 @@ from recurra.cli import output
 from recurra.cli.registry import ClassifyFlags
 from recurra.cli.scores import show_scores, show_training
 from recurra.data.text.documents import Documents, read_documents, read_texts, text_files
-from recurra.tasks.classify.classifier import TextClassifier
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.tasks.classify.classifier import TextClassifier
 
 
 def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: ClassifyFlags) -> None:

@@ -1,8 +1,10 @@
 """The commands' side of forecasting, and its summary for the terminal."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,9 @@ from recurra.cli.registry import ForecastFlags
 from recurra.data.series import read_panel
 from recurra.errors import InputError
 from recurra.reports import figures
-from recurra.tasks.forecast.forecaster import Forecaster
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.tasks.forecast.forecaster import Forecaster
 
 _SHOWN_STEPS = 5
 _SPARK_WIDTH = 48

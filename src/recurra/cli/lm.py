@@ -1,9 +1,11 @@
 """`train lm` and `generate`, and `predict` and `evaluate` for language models."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
@@ -14,8 +16,11 @@ from recurra.data.text.documents import is_table, read_texts
 from recurra.data.text.lines import read_lines
 from recurra.data.text.options import TextFileOptions
 from recurra.errors import InputError
-from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.options import Sampling
+from recurra.tasks.lm.predicting import LanguageModelling
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.tasks.lm.model import LanguageModel
 
 _SECONDS_BETWEEN_WRITES = 0.02
 
@@ -50,7 +55,7 @@ def evaluate(model: LanguageModel, data: Path, flags: LanguageModelFlags) -> tup
 
 def generate(model: Any, prompt: str, sampling: Sampling) -> None:
     """Print the prompt, and then the text as it comes."""
-    if not isinstance(model, LanguageModel):
+    if not isinstance(model, LanguageModelling):
         raise InputError(f"generate needs a language model, not a {model._task_name()} model. Use predict.")
     pieces = model.stream(prompt, **vars(sampling))
     if unknown := model.unknown_tokens(prompt):

@@ -1,8 +1,10 @@
 """`train seq2seq`, and `predict` and `evaluate` for its models."""
 
+from __future__ import annotations
+
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -12,7 +14,9 @@ from recurra.cli.registry import Seq2SeqFlags
 from recurra.cli.scores import show_training
 from recurra.data.text.pairs import read_pairs, read_sources, read_training_pairs
 from recurra.errors import InputError
-from recurra.tasks.seq2seq.model import Seq2Seq
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.tasks.seq2seq.model import Seq2Seq
 
 _LINE_BREAK = re.compile(r"[\r\n]+")
 

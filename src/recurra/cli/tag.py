@@ -1,9 +1,11 @@
 """`train tag`, and `predict` and `evaluate` for its models."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
@@ -15,7 +17,9 @@ from recurra.data.text.conll import Conll, is_columns
 from recurra.data.text.lines import is_stdin, read_lines
 from recurra.data.text.splitting import split_texts
 from recurra.errors import InputError
-from recurra.tasks.tag.tagger import Tagger
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.tasks.tag.tagger import Tagger
 
 _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 

@@ -1,1 +1,1 @@
-"""Networks to ONNX graphs, and the file that holds them. Only `file` and `session` are needed to run one."""
+"""Networks to ONNX graphs, and the file that holds them. `file`, `kind` and `session` import no torch."""

@@ -4,7 +4,6 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import safetensors.numpy
 
 from recurra import __version__
 from recurra.errors import InputError
+from recurra.export.kind import is_onnx
 from recurra.export.session import Session, require
 from recurra.files import PathLike, atomic_write, check_readable
 
@@ -72,23 +72,14 @@ def read_export(path: PathLike, threads: int) -> Exported:
         raise (damaged(path) if is_ours else InputError(f"{path} was not exported by Recurra.")) from error
     if is_newer:
         raise InputError(
-            f"{path} is in a newer format ({description['format']}, written by Recurra {description.get('written_by')})"
+            f"{path} is in a newer format, written by Recurra {description.get('written_by')!s:.20},"
             f" than this Recurra {__version__} reads. Upgrade Recurra."
         )
     return Exported(description, arrays, graph, encoder)
 
 
-def is_onnx(path: Path) -> bool:
-    """An ONNX file opens with its version's field, then its producer's name or its graph. A saved model cannot."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(9)
-    return head[:1] == b"\x08" and head[2:3] in (b"\x12", b"\x3a") and head[4:] != b"\0\0\0\0{"
-
-
-def damaged(path: PathLike) -> InputError:
-    return InputError(f"{path} was exported by Recurra, but it is truncated, damaged or edited.")
+def damaged(path: PathLike, part: str = "") -> InputError:
+    return InputError(f"{path} is a Recurra export, but is truncated, damaged or edited{part and f' ({part:.80})'}.")
 
 
 def _metadata(entries: Mapping[str, str]) -> bytes:

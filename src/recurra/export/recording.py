@@ -80,20 +80,21 @@ class Recorder(TorchDispatchMode):
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
         if torch.Tag.data_dependent_output in func.tags:
             raise UnexportableError("a branch on a tensor's value")
-        if torch.Tag.inplace_view in func.tags or "out" in kwargs:
+        if (torch.Tag.inplace_view in func.tags and name != "detach") or "out" in kwargs:
             raise UnexportableError(f"`{name}` in place")
-        return self.call(name, lambda: func(*args, **kwargs), args, kwargs, writes=func._schema.is_mutable)
+        writes = func._schema.is_mutable and name != "detach"
+        return self.call(name, lambda: func(*args, **kwargs), args, kwargs, writes)
 
     def call(self, operation: Any, compute: Callable[[], Any], args: Any, kwargs: Any, writes: bool = False) -> Any:
         """Note one call, whose result `compute` gives. If it `writes`, it does so to its first argument."""
-        operands = tree_map_only(Tensor, self.slot, (args, kwargs))
+        slots, named_slots = tree_map_only(Tensor, self.slot, (args, kwargs))
         with self._paused():
             if writes and args[0].numel():
                 for slot in self._by_memory.pop(_memory_of(args[0]), ()):
                     slot.tensor, slot.is_stale = slot.tensor.clone(), True
             result = compute()
         results = [self._new_slot(leaf) for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
-        self.calls.append(Call(operation, *operands, results))
+        self.calls.append(Call(operation, slots, named_slots, results))
         return result
 
     def slot(self, tensor: Tensor) -> Slot:

@@ -40,9 +40,7 @@ def translate(
         if rule is None:
             raise UnexportableError(f"`{call.operation}`, for which there is no rule")
         if call.results[0] in varying and call.operation not in structural.BY_SHAPE:
-            raise UnexportableError(
-                f"`{call.operation}` with a number that changes with the batch or from call to call"
-            )
+            raise UnexportableError(f"`{call.operation}` with a number that changes with the batch")
         args, kwargs = tree_map_only(Slot, value_of, (call.args, call.kwargs))
         results = [values[slot] for slot in call.results]
         names = rule(printer, results[0], *args, **kwargs)

@@ -30,7 +30,8 @@ def linear_gradients(upstream: Tensor, x: Tensor, weight: Tensor) -> tuple[Tenso
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     is_large = x.dim() > 1 and x.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
     has_onednn = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return is_large and has_onednn and x.is_cpu and x.dtype == weight.dtype == torch.float32
+    is_recorded = torch._C._len_torch_dispatch_stack() > 0  # an export needs standard operators
+    return is_large and has_onednn and not is_recorded and x.is_cpu and x.dtype == weight.dtype == torch.float32
 
 
 class _Linear(torch.autograd.Function):

@@ -1,15 +1,19 @@
 """A forecaster's results as small tables of text, for the terminal and the HTML report alike."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from recurra.data.tables.cells import counted, listing
-from recurra.training import History
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.training import History
 
 MODEL = "recurra"
 _METRICS = {"mae": "MAE", "rmse": "RMSE", "smape": "sMAPE", "mase": "MASE", "pinball": "pinball", "coverage": "in band"}

@@ -75,6 +75,13 @@ class Task(Fitting):
         on_host = {name: a.detach().cpu().numpy() if isinstance(a, Tensor) else a for name, a in arrays.items()}
         self._write_model(path, lambda: write_model(path, description, on_host))
 
+    def export_onnx(self, path: PathLike) -> None:
+        """Write the model as one ONNX file, checked on ONNX Runtime, which `recurra.OnnxModel` runs without torch."""
+        from recurra.tasks.exporting import export_task
+
+        self._require_fitted()
+        export_task(self, path)
+
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         raise NotImplementedError
 

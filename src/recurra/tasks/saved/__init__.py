@@ -40,11 +40,16 @@ def check_saved(description: dict[str, Any], arrays: Mapping[str, np.ndarray]) -
     check(description, {"options": {"cell": str}, "notes": [str], "history": _HISTORY, "state": {}}, "model")
     steps = [each["step"] for each in description["history"]["checks"]]
     require(not steps or description["history"]["best_step"] in steps, "history.best_step")
+    check_state(description["task"], description["state"], arrays)
+
+
+def check_state(task: str, state: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """The part that an exported model holds too."""
     for name, array in arrays.items():
         if array.dtype.kind == "f" and array.size and not name.startswith("recent."):  # a table's rows may be missing
             require(-_LARGEST_WEIGHT < float(array.min()) <= float(array.max()) < _LARGEST_WEIGHT, name)
-    if check_state := _STATES.get(description["task"]):
-        check_state(description["state"], arrays)
+    if check_own := _STATES.get(task):
+        check_own(state, arrays)
 
 
 def options_without_paths(description: dict[str, Any]) -> dict[str, Any]:
