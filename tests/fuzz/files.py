@@ -133,7 +133,7 @@ def as_file(rows, rng):
         cells = [[_typed("".join(filter(str.isprintable, cell))) for cell in row] for row in rows]
         pd.DataFrame(cells).to_excel(file, index=False, header=False)
     elif suffix == ".parquet":
-        pd.DataFrame(records).astype(str).to_parquet(file, compression=None)
+        pd.DataFrame([dict(zip(rows[0], row, strict=False)) for row in rows[1:]]).to_parquet(file, compression=None)
     elif suffix == ".zip":
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("table.csv", text)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recurra.errors import InputError
+
 SECOND = 1_000_000
 MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3_600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
 YEAR = 31_557_600 * SECOND
@@ -33,6 +35,12 @@ def as_dates(ticks: np.ndarray) -> pd.DatetimeIndex:
 def as_ticks(dates: pd.DatetimeIndex) -> np.ndarray:
     """Ticks of the wall clock, or of UTC if the dates have a zone."""
     return dates.to_numpy("datetime64[us]").view(np.int64)
+
+
+def refuse_far_years(ticks: np.ndarray) -> None:
+    """Time zones work on Python's dates, which run from the year 1 to 9999."""
+    if len(ticks) and not (2 - 1970) * YEAR < ticks.min() <= ticks.max() < (9998 - 1970) * YEAR:
+        raise InputError("Times in a time zone must lie between the years 2 and 9998. Look for a mistyped year.")
 
 
 def month_of(ticks: np.ndarray) -> np.ndarray:
@@ -88,6 +96,7 @@ class Calendar:
         dates = as_dates(ticks)
         if self.zone is None:
             return dates
+        refuse_far_years(ticks)
         if self.absolute:
             return dates.tz_localize("UTC").tz_convert(self.zone)
         return dates.tz_localize(self.zone, ambiguous=np.ones(len(dates), bool), nonexistent="shift_forward")

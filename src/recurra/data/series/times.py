@@ -164,9 +164,8 @@ def _joined(frame: pd.DataFrame, columns: tuple[str, ...], order: str | None, sp
         codes, values = distinct(frame[name])
         if part in ("minute", "second"):
             numbers = pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-            clock = np.where(
-                np.isfinite(numbers), np.nan_to_num(numbers * (MINUTE if part == "minute" else SECOND)), NO_TIME
-            ).astype(np.int64)
+            clock = numbers * (MINUTE if part == "minute" else SECOND)
+            clock = np.where(np.abs(clock) <= DAY, clock, NO_TIME).astype(np.int64)
         else:
             clock = read_clocks(as_text(values))
             if (clock == NO_TIME).all():

@@ -7,7 +7,7 @@ from datetime import timedelta, timezone, tzinfo
 import numpy as np
 import pandas as pd
 
-from recurra.data.series.calendar import HOUR, as_dates, as_ticks
+from recurra.data.series.calendar import HOUR, YEAR, as_dates, as_ticks, refuse_far_years
 from recurra.errors import InputError
 
 # pandas would open "dateutil//any/path".
@@ -46,11 +46,13 @@ def zone_of_offsets(utc: np.ndarray, wall: np.ndarray) -> str:
 
 
 def wall_clock(utc: np.ndarray, zone: str) -> np.ndarray:
+    refuse_far_years(utc)
     return as_ticks(as_dates(utc).tz_localize("UTC").tz_convert(zone).tz_localize(None))
 
 
 def both_readings(wall: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
     """The earlier and the later UTC time of each reading of the clock. They differ only in an hour that repeats."""
+    refuse_far_years(wall)
     first, second = (
         as_ticks(
             as_dates(wall).tz_localize(zone, ambiguous=np.full(len(wall), summer), nonexistent=pd.Timedelta(HOUR, "us"))
@@ -62,4 +64,5 @@ def both_readings(wall: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
 
 def clocks_go_back_at(wall: np.ndarray) -> np.ndarray:
     """Which of these readings occur twice, in the zone that explains most of them."""
+    wall = wall.clip(-200 * YEAR, 200 * YEAR)  # the table has no zone, so it may have any year
     return max((np.not_equal(*both_readings(wall, zone)) for zone in _ZONES_THAT_CHANGE), key=np.sum)

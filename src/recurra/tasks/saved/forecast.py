@@ -103,7 +103,6 @@ def check_forecaster(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
     _check_decisions(state["model"], layout)
     _check_layout(layout)
     _check_rows(state["recent"], arrays)
-    _check_times(layout["calendar"], arrays)
     if state["holdout"]:
         _check_holdout(state["holdout"], layout["targets"])
 
@@ -140,6 +139,10 @@ def _check_layout(layout: dict[str, Any]) -> None:
         require(
             _ascends(calendar["weekdays"]) and _ascends([*calendar["day_slots"], _DAY // calendar["step"]]), "slots"
         )
+    if calendar["zone"] is not None:
+        from recurra.data.series.zones import checked_zone  # pandas is slow to import
+
+        checked_zone(calendar["zone"])
 
 
 def _check_rows(recent: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -159,19 +162,6 @@ def _check_rows(recent: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Non
         check_array(arrays, name := f"recent.{role}.codes", np.int32, rows, len(categorical))
         sizes = [len(layout["categories"][column]) for column in categorical]
         require(((arrays[name] >= 0) & (arrays[name] <= sizes)).all(), name)
-
-
-def _check_times(calendar: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-    """Python's dates, which time zones need, end with the year 9999."""
-    if calendar["zone"] is not None:
-        from recurra.data.series.calendar import Calendar, as_dates  # pandas is slow to import
-        from recurra.data.series.zones import checked_zone
-
-        checked_zone(calendar["zone"])
-        first, shifts = arrays["recent.first_steps"], arrays["recent.shifts"]
-        for steps in (first, first + np.diff(arrays["recent.offsets"])):
-            years = as_dates(Calendar.from_state(calendar).ticks(steps) + shifts).year
-            require(((years > 1) & (years < 9999)).all(), "times")
 
 
 def _check_holdout(holdout: dict[str, Any], targets: list[str]) -> None:
