@@ -13,9 +13,9 @@ from recurra import nn
 from recurra.cells.trace import trace
 from recurra.kernels import batch
 from recurra.kernels.cpu import machine_code, memory, sweeps, threads, tiles
+from recurra.kernels.cpu.schedule import schedule
+from recurra.kernels.cpu.stages import Phase, Sweep
 from recurra.kernels.cpu.target import VECTOR_UNITS, Target, current_target
-from recurra.kernels.schedule import schedule
-from recurra.kernels.stages import Phase, Sweep
 
 
 @pytest.fixture(params=VECTOR_UNITS)

@@ -60,6 +60,10 @@ def width_of(row: Row) -> int:
     return sum(node.width for node in row)
 
 
+def rounded_up(width: int, multiple: int) -> int:
+    return -(-width // multiple) * multiple
+
+
 def columns_of(row: Row) -> Iterator[tuple[int, Node]]:
     """Each node with the column at which it starts."""
     return zip(accumulate((node.width for node in row), initial=0), row, strict=False)
@@ -72,6 +76,17 @@ def runs_of(row: Row) -> Iterator[tuple[int, Row]]:
         run = tuple(nodes)
         yield column, run
         column += width_of(run)
+
+
+def spans_of(products: Iterable[Node]) -> list[tuple[Matrix, int, int]]:
+    """The fewest runs of weight columns, as (matrix, start, stop), that cover these products of one operand."""
+    spans: list[tuple[Matrix, int, int]] = []
+    for matrix, start, stop in sorted((*node.detail, node.detail[1] + node.width) for node in products):
+        if spans and spans[-1][0] == matrix and start <= spans[-1][2]:
+            spans[-1] = (matrix, spans[-1][1], max(stop, spans[-1][2]))
+        else:
+            spans.append((matrix, start, stop))
+    return spans
 
 
 def ancestors(roots: Iterable[Node], stop_at: Container[Node] = ()) -> list[Node]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from recurra.cells.graph import Row
+from recurra.cells.graph import Node, Row
 
 
 class UnfusableError(Exception):
@@ -72,6 +73,14 @@ class StepProgram:
     batch_sums: tuple[BatchSum, ...]
     after_backward: tuple[WeightOperation, ...]
     weight_grads: tuple[Window | None, ...]
+
+    @property
+    def forward_roots(self) -> list[Node]:
+        return list(chain(self.output, *self.new_state))
+
+    @property
+    def gradient_roots(self) -> list[Node]:
+        return list(chain(self.input_grad, *self.state_grads, *(total.left + total.right for total in self.batch_sums)))
 
     def sources(self, weights: Sequence[Tensor]) -> list[Any]:
         sources = [weight.contiguous() for weight in weights] + list(self.constants)

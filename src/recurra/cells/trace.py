@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -63,9 +63,8 @@ def _generator_states() -> bytes:
 
 
 def _outline(program: StepProgram) -> list[Any]:
-    rows = [program.output, *program.new_state, program.input_grad, *program.state_grads]
-    rows += [total.left + total.right for total in program.batch_sums]
-    outline: list[Any] = [(node.op, node.width, repr(node.detail)) for node in ancestors(chain(*rows))]
+    nodes = ancestors(program.forward_roots + program.gradient_roots)
+    outline: list[Any] = [(node.op, node.width, repr(node.detail)) for node in nodes]
     outline += [repr(operation) for operation in program.before_scan + program.after_backward]
     return outline + [
         constant.view(torch.uint8).numpy().tobytes() for constant in program.constants if constant is not None

@@ -16,7 +16,7 @@ from recurra.cells.program import UnfusableError
 from recurra.cells.stock import StockCell
 from recurra.kernels.backend import compiled_scans
 from recurra.kernels.batch import Batch
-from recurra.kernels.fused import Layer, run_backward, run_forward
+from recurra.kernels.layer import Layer
 
 
 def _layer(
@@ -45,7 +45,7 @@ def _scan(
     resets: Tensor | None,
 ) -> list[Tensor]:
     layer, initial, weights = _layer(tensors, tokens, layout, (lengths, batch_sizes, resets), None)
-    output, final, _ = run_forward(layer, tensors[0], initial, weights)
+    output, final, _ = layer.scans[0].run_forward(layer, tensors[0], initial, weights)
     return [output, *final]
 
 
@@ -61,8 +61,8 @@ def _scan_backward(
     resets: Tensor | None,
 ) -> list[Tensor]:
     layer, initial, weights = _layer(tensors, tokens, layout, (lengths, batch_sizes, resets), wanted)
-    tapes = run_forward(layer, tensors[0], initial, weights)[2]
-    found = run_backward(layer, tensors[0], weights, tapes, grads, wanted)
+    tapes = layer.scans[0].run_forward(layer, tensors[0], initial, weights)[2]
+    found = layer.scans[0].run_backward(layer, tensors[0], weights, tapes, grads, wanted)
     return [
         tensor.new_zeros(tensor.shape) if grad is None else grad.clone(memory_format=torch.contiguous_format)
         for tensor, grad, is_wanted in zip(tensors, found, wanted, strict=True)

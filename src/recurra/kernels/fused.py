@@ -1,83 +1,17 @@
 """One layer on the fused kernels, as an autograd function."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch._C._dynamo import eval_frame
 
-from recurra.cells.cell import Cell, State
-from recurra.kernels.batch import Batch
-from recurra.kernels.cpu.memory import empty
-from recurra.kernels.cpu.scan import CpuScan
+from recurra.cells.cell import State
+from recurra.kernels.layer import Layer
 from recurra.kernels.reference import reference_scan
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Layer(NamedTuple):
-    """A cell and its compiled scan for each direction. The weights of all directions travel as one flat list."""
-
-    cells: Sequence[Cell]
-    scans: Sequence[CpuScan]
-    batch: Batch
-
-    def by_direction(self, weights: Sequence[Tensor]) -> list[Sequence[Tensor]]:
-        if len(self.scans) == 1:
-            return [weights]
-        first = len(self.scans[0].program.weight_grads)
-        return [weights[:first], weights[first:]]
-
-
-def with_adjacent_columns(tensor: Any) -> Any:
-    if tensor is None or tensor.stride(-1) == 1:
-        return tensor
-    # The gradient of a sum is one number expanded; only a row of it need be written out.
-    compact = tensor[tuple(slice(None) if stride else slice(1) for stride in tensor.stride()[:-1])]
-    return compact.contiguous().expand(tensor.shape)
-
-
-def run_forward(
-    layer: Layer, x: Tensor, initial: Sequence[Tensor | None], weights: Sequence[Tensor]
-) -> tuple[Tensor, list[Tensor], list[Tensor | None]]:
-    """The output, the final state, and each direction's tape."""
-    cells, scans, batch = layer
-    if not batch.is_indexed:
-        batch.index(x)
-    x, initial = with_adjacent_columns(x), [with_adjacent_columns(entry) for entry in initial]
-    output = empty(*x.shape[:-1], len(scans) * cells[0].output_width)
-    final = [empty(len(scans), batch.size, width) for width in cells[0].carried_widths]
-    tapes = [
-        scan.forward(batch, direction, scan.program.sources(own), x, output, initial, final)
-        for direction, (scan, own) in enumerate(zip(scans, layer.by_direction(weights), strict=True))
-    ]
-    return output, final, tapes
-
-
-def run_backward(
-    layer: Layer,
-    x: Tensor,
-    weights: Sequence[Tensor],
-    tapes: Sequence[Tensor | None],
-    grads: Sequence[Tensor | None],
-    wanted: Sequence[bool],
-) -> list[Tensor | None]:
-    """From the gradients of (output, *final state) to those of (x, *initial state, *weights) that are `wanted`."""
-    cells, scans, batch = layer
-    x = with_adjacent_columns(x)
-    output_grad, *final_grads = map(with_adjacent_columns, grads)
-    input_grad = empty(*x.shape) if wanted[0] else None
-    initial_grads = [
-        empty(len(scans), batch.size, width) if is_wanted else None
-        for width, is_wanted in zip(cells[0].carried_widths, wanted[1:], strict=False)
-    ]
-    results = [input_grad, *initial_grads] + [None] * (len(cells[0].state_widths) - len(initial_grads))
-    for direction, (scan, own) in enumerate(zip(scans, layer.by_direction(weights), strict=True)):
-        sources = scan.program.sources(own)
-        state_grads = final_grads + initial_grads
-        results += scan.backward(batch, direction, sources, tapes[direction], x, output_grad, input_grad, state_grads)
-    return results
 
 
 def reference_backward(
@@ -112,7 +46,7 @@ class _FusedScan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Layer, x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
         states = len(layer.cells[0].state_widths)
-        output, final, tapes = run_forward(layer, x, rest[:states], rest[states:])
+        output, final, tapes = layer.scans[0].run_forward(layer, x, rest[:states], rest[states:])
         ctx.layer = layer
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(layer.batch.resets, *tapes, x, *rest)  # resets only so that an edit is noticed
@@ -125,7 +59,7 @@ class _FusedScan(torch.autograd.Function):
         tapes, inputs = saved[1 : 1 + len(layer.scans)], saved[1 + len(layer.scans) :]
         if torch.is_grad_enabled() or not all(grad is None or torch._C._has_storage(grad) for grad in grads):
             return None, *reference_backward(layer, inputs, grads, wanted)
-        return None, *run_backward(
+        return None, *layer.scans[0].run_backward(
             layer, inputs[0], inputs[1 + len(layer.cells[0].state_widths) :], tapes, grads, wanted
         )
 
@@ -140,5 +74,5 @@ def fused_scan(
     if layer.scans[0].program.state_grads:
         output, *final = _apply(layer, x, *initial, *weights)
     else:
-        output, final, _ = run_forward(layer, x, initial, weights)
+        output, final, _ = layer.scans[0].run_forward(layer, x, initial, weights)
     return output, tuple(final)

@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_map_only
 from recurra.cells.cell import Cell, State, Step
 from recurra.cells.program import UnfusableError
 from recurra.kernels.backend import FUSED, Backend, choose_backend, compiled_scans, gradients_wanted, without_kernel
-from recurra.kernels.fused import Layer, fused_scan, whole_or_eager
+from recurra.kernels.fused import fused_scan, whole_or_eager
+from recurra.kernels.layer import Layer
 from recurra.kernels.reference import reference_scan
 from recurra.nn.arguments import Arguments, Input, Lengths
 from recurra.nn.stream import Stream

@@ -24,6 +24,7 @@ from recurra.kernels.cpu.intrinsics import (
 )
 from recurra.kernels.cpu.matmul import kernels_at, pack, packing_at
 from recurra.kernels.cpu.sequences import running, sequence_at
+from recurra.kernels.cpu.stages import Phase
 from recurra.kernels.cpu.team import (
     CURSOR_OFFSET,
     MEMBER_BYTES,
@@ -34,7 +35,6 @@ from recurra.kernels.cpu.team import (
     next_part,
     portion,
 )
-from recurra.kernels.stages import Phase
 
 START, BEFORE, STEP, AFTER, END = map(int, Phase)
 _CALL_BYTES, _PORT_BYTES = 8 * len(records.Call._fields), 8 * len(records.PortView._fields)

@@ -16,13 +16,13 @@ from recurra.kernels.cpu.intrinsics import (
 from recurra.kernels.cpu.matmul import kernels_at, matmul
 from recurra.kernels.cpu.records import Op
 from recurra.kernels.cpu.sequences import move, port_at
+from recurra.kernels.cpu.stages import Arena
 from recurra.kernels.cpu.team import (
     CallType,
     CursorType,
     next_part,
     portion,
 )
-from recurra.kernels.stages import Arena
 
 _, program_at = record_table(records.Program)
 InstructionType, instruction_at = record_table(records.Instruction)

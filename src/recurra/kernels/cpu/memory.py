@@ -11,7 +11,7 @@ from torch import Tensor
 
 _POOLED_FLOATS = 128 * 1024  # the allocator recycles smaller blocks by itself
 _MOST_IDLE = 64  # blocks: enough for a deep stack's step, and a bound on what a freed list of outputs leaves here
-_LINE_FLOATS = 16
+LINE_FLOATS = 16
 _TEMPLATE = torch.empty(0, dtype=torch.float32, device="cpu")
 _lock = threading.Lock()
 _idle: list[np.ndarray] = []
@@ -46,8 +46,8 @@ def _take(size: int) -> np.ndarray:
 
 
 def _allocate(size: int) -> np.ndarray:
-    raw = np.empty(size + _LINE_FLOATS, np.float32)  # NumPy asks the system for huge pages
-    start = -(raw.ctypes.data // raw.itemsize) % _LINE_FLOATS
+    raw = np.empty(size + LINE_FLOATS, np.float32)  # NumPy asks the system for huge pages
+    start = -(raw.ctypes.data // raw.itemsize) % LINE_FLOATS
     return raw[start : start + size]
 
 

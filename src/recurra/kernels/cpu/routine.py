@@ -9,8 +9,10 @@ from typing import Any
 
 from torch import Tensor
 
+from recurra.cells.graph import rounded_up
 from recurra.kernels.batch import Batch
 from recurra.kernels.cpu import machine_code, memory, sweeps, tiles
+from recurra.kernels.cpu.memory import LINE_FLOATS
 from recurra.kernels.cpu.records import (
     MEMBER_WORDS,
     TILE_TABLE_STRIDE,
@@ -22,11 +24,10 @@ from recurra.kernels.cpu.records import (
     Split,
 )
 from recurra.kernels.cpu.split import Work, choose_split
+from recurra.kernels.cpu.stages import Arena, Matmul, Move, Outer, Phase, Schedule, Stage, Sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.threads import launcher
-from recurra.kernels.stages import Arena, Matmul, Move, Outer, Phase, Schedule, Stage, Sweep
 
-LINE_FLOATS = 16
 _MEMBER = array("q", [0] * MEMBER_WORDS)
 
 
@@ -36,10 +37,6 @@ def _table(records: Iterable[Iterable[int]]) -> array:
 
 def address_of(table: array) -> int:
     return table.buffer_info()[0]
-
-
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def _stride(width: int) -> int:
@@ -82,7 +79,7 @@ class Routine:
         self._lanes = target.lanes
         self._packings: list[Packing] = []
         self._packed_size = 0
-        self._sum_offsets = [*accumulate((_rounded_up(size, LINE_FLOATS) for size in sum_sizes), initial=0)]
+        self._sum_offsets = [*accumulate((rounded_up(size, LINE_FLOATS) for size in sum_sizes), initial=0)]
         strides = [_stride(width) for width in schedule.arena_widths]
         stages = [stage for phase in Phase for stage in schedule.stages[phase]]
         self._sweeps = [stage for stage in stages if isinstance(stage, Sweep)]
@@ -99,7 +96,7 @@ class Routine:
             phase_starts=address_of(phase_starts),
             packings=address_of(packings),
             packing_count=len(self._packings),
-            packed_size=_rounded_up(self._packed_size, LINE_FLOATS),
+            packed_size=rounded_up(self._packed_size, LINE_FLOATS),
             sums_size=self._sum_offsets[-1],
             tape_stride=strides[Arena.TAPE],
             block_stride=strides[Arena.BLOCK],
@@ -115,7 +112,7 @@ class Routine:
         self.split = lru_cache(256)(self._split)
 
     def run(self, batch: Batch, direction: int, tape: Tensor | None, ports: list[int], tensors: list[Any]) -> None:
-        split, scratch_size = self.split(batch.size, batch.rows, batch.threads)
+        split, scratch_size = self.split(batch.size, batch.layout.rows, batch.layout.threads)
         record = self.record(batch, direction, split, memory.scratch(scratch_size), tape, ports, tensors)
         self.launch(address_of(record), split.threads)
 
@@ -139,7 +136,7 @@ class Routine:
             batch.size,
             batch.steps,
         ]
-        words += (*batch.addresses, *split, 0, 0, *ports)
+        words += (*batch.layout.addresses, *split, 0, 0, *ports)
         words += [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
         return array("q", words) + _MEMBER * split.threads
 
@@ -163,7 +160,7 @@ class Routine:
 
     def _assemble_matmul(self, stage: Matmul) -> Instruction:
         lanes, offset = self._lanes, self._packed_size
-        panel_stride = (_rounded_up(stage.depth, lanes) + 1) * lanes
+        panel_stride = (rounded_up(stage.depth, lanes) + 1) * lanes
         for matrix, width, column in stage.weights:
             self._packings.append(
                 Packing(*matrix, stage.depth, width, offset + column // lanes * panel_stride, panel_stride)

@@ -6,14 +6,15 @@ from typing import Any
 
 from torch import Tensor
 
+from recurra.cells.graph import width_of
 from recurra.cells.program import StepProgram, Window
 from recurra.kernels.batch import Batch
-from recurra.kernels.cpu import memory
+from recurra.kernels.cpu import directions, memory
 from recurra.kernels.cpu.routine import Routine
+from recurra.kernels.cpu.schedule import schedule
 from recurra.kernels.cpu.split import measure
+from recurra.kernels.cpu.stages import Port
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.schedule import schedule
-from recurra.kernels.stages import Port
 
 _ABSENT = (0, 0, 0, 0)
 
@@ -44,9 +45,11 @@ def _is_all_of(window: Window, shape: tuple[int, ...] | None) -> bool:
 class CpuScan:
     """Tensors are float32 with adjacent columns. Each direction has its own columns of the output."""
 
+    run_forward, run_backward = staticmethod(directions.run_forward), staticmethod(directions.run_backward)
+
     def __init__(self, program: StepProgram, target: Target) -> None:
         self.program = program
-        self.output_width = sum(node.width for node in program.output)
+        self.output_width = width_of(program.output)
         self._sum_shapes = {total.source: total.shape for total in program.batch_sums}
         # Most gradients are a whole batch sum. Those are made in their final shape, and need no view.
         self._whole_grads = [
@@ -78,7 +81,7 @@ class CpuScan:
     ) -> Tensor | None:
         """Fill `output` and `final`, and return the tape if there is to be a backward pass."""
         stride = self.forward_routine.program.tape_stride
-        tape = memory.empty((batch.rows + 1) * stride) if stride else None  # tiles may read a vector past a row
+        tape = memory.empty((batch.layout.rows + 1) * stride) if stride else None  # tiles may read a vector past a row
         ports = self.forward_ports(batch, direction, x, output, (*initial, *final))
         self.forward_routine.run(batch, direction, tape, ports, sources)
         return tape

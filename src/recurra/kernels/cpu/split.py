@@ -7,7 +7,7 @@ thread count fix every result.
 from typing import NamedTuple
 
 from recurra.kernels.cpu.records import Program, Split
-from recurra.kernels.stages import Matmul, Phase, Schedule, Sweep
+from recurra.kernels.cpu.stages import Matmul, Phase, Schedule, Sweep
 
 _CACHED_WEIGHTS = 200_000  # floats that stay in a core's second-level cache
 _BLOCK_FLOATS = 96_000  # of a block's rows, so that they stay there too

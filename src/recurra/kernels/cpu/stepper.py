@@ -6,6 +6,7 @@ from torch import Tensor
 
 from recurra.kernels.batch import Batch
 from recurra.kernels.cpu import memory
+from recurra.kernels.cpu.order import Order
 from recurra.kernels.cpu.records import Call
 from recurra.kernels.cpu.routine import address_of
 from recurra.kernels.cpu.scan import CpuScan
@@ -20,8 +21,8 @@ class Stepper:
         self, scan: CpuScan, weights: Sequence[Tensor], x: Tensor, output: Tensor, state: Sequence[Tensor], threads: int
     ) -> None:
         batch, routine = Batch(x), scan.forward_routine
-        batch.index(x)
-        split, scratch_size = routine.split(batch.size, batch.rows, min(threads, batch.threads))
+        order = batch.layout = Order(batch)
+        split, scratch_size = routine.split(batch.size, order.rows, min(threads, order.threads))
         scratch, sources = memory.empty(scratch_size), scan.program.sources(weights)
         self._kept = (scan, scratch, sources, x, output, state)  # the record holds only their addresses
         ports = scan.forward_ports(batch, 0, x, output, (*state, *state))

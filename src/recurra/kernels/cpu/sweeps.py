@@ -8,9 +8,9 @@ from llvmlite import ir
 
 from recurra.cells.graph import Node, ancestors
 from recurra.kernels.cpu.functions import FUNCTIONS
+from recurra.kernels.cpu.stages import Place, Sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.vector import INT, POINTER, Code, Vector
-from recurra.kernels.stages import Place, Sweep
 
 _NEUTRAL = {"add": 0, "maximum": -math.inf}
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from recurra.cells.graph import Matrix, Node, Row, ancestors, columns_of, width_of
-from recurra.kernels.stages import Arena, Columns, Matmul, Phase, Place, Stage, Sweep
+from recurra.cells.graph import Node, Row, ancestors, columns_of, rounded_up, spans_of, width_of
+from recurra.kernels.cpu.stages import Arena, Columns, Matmul, Phase, Place, Stage, Sweep
 
 # Within a phase, each matmul or sum makes its result one tick later than its operand.
 Time = tuple[Phase, int]
@@ -85,7 +85,7 @@ class Scheduler:
         return stages
 
     def _aligned(self, width: int) -> int:
-        return -(-width // self._alignment) * self._alignment
+        return rounded_up(width, self._alignment)
 
     def _find(self, row: Row, arena: Arena) -> Place | None:
         for (stored, stored_in), place in self._rows.items():
@@ -98,12 +98,7 @@ class Scheduler:
 
     def _add_matmul(self, time: Time, operand: Row, products: list[Node], operand_arena: Arena) -> None:
         """One matmul serves every product of an operand, whether chunks of one weight or four separate Linears."""
-        spans: list[tuple[Matrix, int, int]] = []
-        for matrix, start, stop in sorted((*node.detail, node.detail[1] + node.width) for node in products):
-            if spans and spans[-1][0] == matrix and start <= spans[-1][2]:
-                spans[-1] = (matrix, spans[-1][1], max(stop, spans[-1][2]))
-            else:
-                spans.append((matrix, start, stop))
+        spans = spans_of(products)
         width = sum(self._aligned(stop - start) for _, start, stop in spans)
         result = self.allocate(Arena.STEP if time[0] == Phase.STEP else Arena.BLOCK, width)
         weights, column = [], 0

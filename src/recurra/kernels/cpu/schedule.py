@@ -1,47 +1,24 @@
 """The forward and backward scans of a step program."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from recurra.cells.graph import Node, Row, ancestors, columns_of, runs_of, width_of
 from recurra.cells.program import StepProgram
-from recurra.kernels.scheduler import Scheduler
-from recurra.kernels.stages import Arena, Matmul, Move, Outer, Phase, Place, Port, Schedule, Stage, Sweep
+from recurra.kernels.cpu.scheduler import Scheduler
+from recurra.kernels.cpu.stages import Arena, Matmul, Move, Outer, Phase, Place, Port, Schedule, Stage, Sweep
+from recurra.kernels.tape import nodes_to_save
 
 
 def schedule(program: StepProgram, alignment: int) -> tuple[Schedule, Schedule | None]:
     """The forward scan and, for a program with gradients, the backward one. `alignment` counts floats."""
     forward = Scheduler(alignment)
-    tape = {node: forward.allocate(Arena.TAPE, node.width) for node in _nodes_to_save(program)}
+    tape = {node: forward.allocate(Arena.TAPE, node.width) for node in nodes_to_save(program)}
     if not program.state_grads:
         return _forward(program, forward, tape), None
     backward = Scheduler(alignment)
     backward.widths[Arena.TAPE] = forward.widths[Arena.TAPE]
     return _forward(program, forward, tape), _backward(program, backward, tape)
-
-
-def _nodes(*rows: Row) -> list[Node]:
-    return [node for row in rows for node in row]
-
-
-def _gradient_roots(program: StepProgram) -> list[Node]:
-    return _nodes(program.input_grad, *program.state_grads, *(total.left + total.right for total in program.batch_sums))
-
-
-def _nodes_to_save(program: StepProgram) -> list[Node]:
-    """The forward values that the backward pass reads and cannot get back from the others by pointwise work."""
-    forward = set(ancestors(_nodes(program.output, *program.new_state)))
-    candidates = {node for node in forward if node.op != "spread"}
-    read = [node for node in ancestors(_gradient_roots(program), candidates) if not node.is_gradient]
-    saved: list[Node] = []
-    known: set[Node] = set()
-    for node in ancestors(read):
-        is_costly = node.op in ("product", "reduce") or node.op == "input" and node.is_recurrent
-        if not is_costly and known.issuperset(node.args):
-            known.add(node)
-        elif node in read and (node in candidates or is_costly):
-            known.add(node)
-            saved.append(node)
-    return saved
 
 
 def _provide_inputs(scheduler: Scheduler, nodes: list[Node], places: dict[str, Place]) -> set[str]:
@@ -54,7 +31,7 @@ def _provide_inputs(scheduler: Scheduler, nodes: list[Node], places: dict[str, P
 
 
 def _forward(program: StepProgram, scheduler: Scheduler, tape: dict[Node, Place]) -> Schedule:
-    roots = _nodes(program.output, *program.new_state) + list(tape)
+    roots = program.forward_roots + list(tape)
     x = scheduler.allocate(Arena.BLOCK, program.input_width)
     states = [scheduler.allocate(Arena.STEP, width) for width in program.state_widths]
     _provide_inputs(scheduler, ancestors(roots), {"x": x} | {f"state{i}": place for i, place in enumerate(states)})
@@ -73,7 +50,7 @@ def _forward(program: StepProgram, scheduler: Scheduler, tape: dict[Node, Place]
 
 
 def _backward(program: StepProgram, scheduler: Scheduler, tape: dict[Node, Place]) -> Schedule:
-    roots = _gradient_roots(program)
+    roots = program.gradient_roots
     widths = [width_of(row) for row in program.state_grads]
     x = scheduler.allocate(Arena.BLOCK, program.input_width)
     output_grad = scheduler.allocate(Arena.STEP, width_of(program.output))
@@ -82,7 +59,7 @@ def _backward(program: StepProgram, scheduler: Scheduler, tape: dict[Node, Place
     used = _provide_inputs(scheduler, ancestors(roots, tape), inputs)
     for node, place in tape.items():
         scheduler.provide(node, place)
-    scheduler.plan(_nodes(*program.state_grads), deferrable=roots)
+    scheduler.plan(chain(*program.state_grads), deferrable=roots)
     new_grads = _store_new_states(scheduler, program.state_grads)
     after: list[Stage] = [
         Outer(

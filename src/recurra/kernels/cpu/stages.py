@@ -1,4 +1,4 @@
-"""A scan as a list of stages over three tables of rows. Back ends execute these; `schedule.py` makes them."""
+"""A scan as a list of stages over three tables of rows. The driver executes these; `schedule.py` makes them."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
