@@ -11,8 +11,7 @@ from layer_checks import assert_agree, assert_fused_matches_reference, backend, 
 
 from recurra import nn
 from recurra.cells.trace import trace
-from recurra.kernels import batch
-from recurra.kernels.cpu import machine_code, memory, sweeps, threads, tiles
+from recurra.kernels.cpu import machine_code, memory, order, sweeps, threads, tiles
 from recurra.kernels.cpu.schedule import schedule
 from recurra.kernels.cpu.stages import Phase, Sweep
 from recurra.kernels.cpu.target import VECTOR_UNITS, Target, current_target
@@ -62,7 +61,7 @@ def test_other_processors_get_vector_code(unit, triple, cpu, multiply_add, sums)
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_any_number_of_threads(monkeypatch, count, rows, hidden):
     """Planning for more threads than really run also shows that none is ever waited for in vain."""
-    monkeypatch.setattr(batch, "available_threads", lambda: count)
+    monkeypatch.setattr(order, "available_threads", lambda: count)
     layer, x = nn.GRU(5, hidden, bidirectional=True), torch.randn(6, rows, 5, requires_grad=True)
     marks = {"lengths": torch.randint(1, 7, (rows,)), "resets": torch.rand(6, rows) < 0.2}
     assert_fused_matches_reference(layer, x, **marks)
@@ -72,7 +71,7 @@ def test_any_number_of_threads(monkeypatch, count, rows, hidden):
 
 def test_without_openmp(monkeypatch):
     monkeypatch.setattr(threads, "_openmp_parallel", None)
-    monkeypatch.setattr(batch, "available_threads", lambda: 3)
+    monkeypatch.setattr(order, "available_threads", lambda: 3)
     assert_fused_matches_reference(nn.LSTM(5, 300), torch.randn(6, 9, 5, requires_grad=True))
 
 

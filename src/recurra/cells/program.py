@@ -1,7 +1,7 @@
 """A traced step: its forward and backward graphs, and the torch work on weights around them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -39,13 +39,19 @@ class WeightOperation(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: tuple[int, ...]
+    strides: tuple[tuple[int, ...], ...]  # of the results, as traced
 
     def run(self, sources: list[Any]) -> None:
         args, kwargs = tree_map_only(Window, lambda window: window.of(sources), (self.args, self.kwargs))
         with torch._C._DisableAutocast():  # the kernels read the results as float32
             values = tree_leaves(self.function(*args, **kwargs))
-        for source, value in zip(self.results, values, strict=False):
+        for source, strides, value in zip(self.results, self.strides, values, strict=False):
+            if value.stride() != strides:  # windows count on the traced layout, and a GPU may choose another
+                value = value.new_empty_strided(value.shape, strides).copy_(value)
             sources[source] = value
+
+    def on(self, device: torch.device) -> "WeightOperation":
+        return self._replace(kwargs={**self.kwargs, "device": device}) if "device" in self.kwargs else self
 
 
 class BatchSum(NamedTuple):
@@ -55,6 +61,11 @@ class BatchSum(NamedTuple):
     shape: tuple[int, ...]
     left: Row
     right: Row
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only adds up `right`, as for a bias."""
+        return len(self.left) == 1 and self.left[0].width == 1 and self.left[0].equals(1)
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,15 @@ class StepProgram:
     @property
     def gradient_roots(self) -> list[Node]:
         return list(chain(self.input_grad, *self.state_grads, *(total.left + total.right for total in self.batch_sums)))
+
+    def on(self, device: torch.device) -> "StepProgram":
+        """A trace runs on the CPU; this is the program for weights that lie elsewhere."""
+        return replace(
+            self,
+            constants=tuple(None if constant is None else constant.to(device) for constant in self.constants),
+            before_scan=tuple(operation.on(device) for operation in self.before_scan),
+            after_backward=tuple(operation.on(device) for operation in self.after_backward),
+        )
 
     def sources(self, weights: Sequence[Tensor]) -> list[Any]:
         sources = [weight.contiguous() for weight in weights] + list(self.constants)

@@ -89,7 +89,8 @@ class Recorder(TorchDispatchMode):
         results = () if func._schema.is_mutable else tuple(map(self.values.add_computed_source, outputs))
         if late:
             self.values.summed_sources.update(results)
-        (self.after_backward if late else self.before_scan).append(WeightOperation(func, args, kwargs, results))
+        operation = WeightOperation(func, args, kwargs, results, tuple(output.stride() for output in outputs))
+        (self.after_backward if late else self.before_scan).append(operation)
 
     def _record_pointwise(self, name: str, result: Tensor, in_place: bool, args: Any, kwargs: Any) -> None:
         values = self.values

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from recurra.cells.inventory import Inventory
+from recurra.cells.trace import traceable
 
 _MAX_STATES = 6
 _ROWS = _MAX_STATES + 1  # so that `h, c = state` fails on a tensor instead of taking its rows
@@ -22,7 +23,7 @@ def find_state_shape(cell: Module, input_width: int) -> tuple[tuple[int, ...], b
         return tuple(declared), False
     tensors = Inventory(cell).tensors
     # Meta tensors would be free, but their first use imports much of torch's compiler.
-    twin = copy.deepcopy(cell, {id(tensor): _on_cpu(tensor) for tensor in tensors}).eval()
+    twin = copy.deepcopy(cell, {id(tensor): traceable(tensor) for tensor in tensors}).eval()
     x = torch.zeros(_ROWS, input_width, dtype=torch.float32, device="cpu")
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         for widths, is_tensor in _guesses(cell, tensors, input_width):
@@ -35,10 +36,6 @@ def find_state_shape(cell: Module, input_width: int) -> tuple[tuple[int, ...], b
         f"{type(cell).__name__} did not run on {input_width} input features with any state that was tried. Check the "
         "input's last axis; then pass a state, or give the cell a `state_size` (its width, or a tuple of widths)."
     )
-
-
-def _on_cpu(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", torch.float32 if tensor.is_floating_point() else None, copy=True)
 
 
 def _shape_of(state: Any) -> tuple[tuple[int, ...], bool]:

@@ -58,6 +58,12 @@ def trace(cell: Cell, input_width: int, weights: Sequence[Tensor], wanted: Seque
     return program
 
 
+def traceable(tensor: Tensor) -> Tensor:
+    """A contiguous copy on the CPU, in float32 if it is floating point."""
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return tensor.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+
+
 def _generator_states() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
@@ -86,7 +92,7 @@ def _trace_once(
         return values.read(0 if tensor is None else tensor, like)
 
     x_wanted, *weights_wanted = wanted or [False] * (1 + len(weights))
-    weights = [weight.detach().clone(memory_format=torch.contiguous_format) for weight in weights]
+    weights = [traceable(weight) for weight in weights]
     for weight, is_wanted in zip(weights, weights_wanted, strict=True):
         values.add_source(weight.requires_grad_(is_wanted))
     carried = len(cell.carried_widths)

@@ -3,7 +3,13 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
+
+
+def in_cuda_graph(tensor: Tensor) -> bool:
+    """Whether work on this tensor is being recorded now, to be run later."""
+    return tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing()
 
 
 class Batch:

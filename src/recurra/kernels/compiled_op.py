@@ -14,8 +14,9 @@ from recurra.cells.cell import Cell, State
 from recurra.cells.module import ModuleCell
 from recurra.cells.program import UnfusableError
 from recurra.cells.stock import StockCell
-from recurra.kernels.backend import compiled_scans
+from recurra.kernels.backend import compiled_scans, target_for
 from recurra.kernels.batch import Batch
+from recurra.kernels.cpu.target import current_target
 from recurra.kernels.layer import Layer
 
 
@@ -30,7 +31,7 @@ def _layer(
     share = len(weights) // directions
     wanted = wanted and (wanted[0], *wanted[states:])
     scans = compiled_scans(
-        cells, x.shape[-1], [weights[d * share : (d + 1) * share] for d in range(directions)], wanted
+        cells, x.shape[-1], [weights[d * share : (d + 1) * share] for d in range(directions)], wanted, target_for(x)
     )
     return Layer(cells, scans, Batch(x, bool(batch_first), *marks)), initial, weights
 
@@ -64,7 +65,7 @@ def _scan_backward(
     tapes = layer.scans[0].run_forward(layer, tensors[0], initial, weights)[2]
     found = layer.scans[0].run_backward(layer, tensors[0], weights, tapes, grads, wanted)
     return [
-        tensor.new_zeros(tensor.shape) if grad is None else grad.clone(memory_format=torch.contiguous_format)
+        tensor.new_zeros(tensor.shape) if grad is None else tensor.new_empty(tensor.shape).copy_(grad)
         for tensor, grad, is_wanted in zip(tensors, found, wanted, strict=True)
         if is_wanted
     ]
@@ -105,7 +106,9 @@ def can_fuse(module: torch.nn.Module, input_width: int, is_tensor: bool, *widths
     cell = ModuleCell(module, widths, Tensor if is_tensor else tuple)
     weights = cell.inventory.tensors
     try:
-        compiled_scans([cell], input_width, [weights], (True, *(weight.requires_grad for weight in weights)))
+        compiled_scans(
+            [cell], input_width, [weights], (True, *(weight.requires_grad for weight in weights)), current_target()
+        )
     except UnfusableError:
         return False
     return not cell.inventory.loose

@@ -18,14 +18,16 @@ def reference_backward(
     layer: Layer, inputs: Sequence[Any], grads: Sequence[Tensor | None], wanted: Sequence[bool]
 ) -> list[Tensor | None]:
     """The same gradients by the reference scan, for when they must be differentiable or batched themselves."""
-    keeps_graph, weights_start = torch.is_grad_enabled(), 1 + len(layer.cells[0].state_widths)
+    keeps_graph, states = torch.is_grad_enabled(), len(layer.cells[0].state_widths)
     with torch.enable_grad():
         # Aliases keep a weight that is passed twice from being counted twice.
         inputs = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
-        steps = [
-            cell.bind(own) for cell, own in zip(layer.cells, layer.by_direction(inputs[weights_start:]), strict=True)
+        x, *rest = [
+            tensor.float() if tensor is not None and tensor.is_floating_point() else tensor for tensor in inputs
         ]
-        output, final = reference_scan(layer.cells, steps, layer.batch, inputs[0], inputs[1:weights_start])
+        initial, weights = rest[:states], layer.by_direction(rest[states:])
+        steps = [cell.bind(own) for cell, own in zip(layer.cells, weights, strict=True)]
+        output, final = reference_scan(layer.cells, steps, layer.batch, x, initial)
     pairs = [
         pair for pair in zip((output, *final), grads, strict=True) if pair[1] is not None and pair[0].requires_grad
     ]

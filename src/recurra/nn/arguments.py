@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from recurra.kernels.batch import Batch
+from recurra.kernels.batch import Batch, in_cuda_graph
 
 Input = Tensor | PackedSequence
 Lengths = Tensor | Sequence[int] | None
@@ -73,13 +73,15 @@ def _checked_resets(resets: Input, x: Tensor) -> Tensor:
 
 
 def _checked_lengths(given: Tensor | Sequence[int], batch: Batch) -> Tensor:
-    lengths = torch.atleast_1d(torch.as_tensor(given, device="cpu"))
+    is_captured = isinstance(given, Tensor) and in_cuda_graph(given)  # where reading them is not allowed
+    lengths = torch.atleast_1d(torch.as_tensor(given, device=None if is_captured else "cpu"))
     if lengths.shape != (batch.size,):
         raise ValueError(
             f"lengths must have one entry for each of {batch.size} sequences, got shape {tuple(lengths.shape)}."
         )
     if batch.size and (lengths.is_floating_point() or lengths.dtype == torch.bool):
         raise ValueError(f"lengths must be integers, got {lengths.dtype}.")
-    if not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()):
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    if not (is_captured or is_traced):
         batch.check_lengths(lengths.numpy())
     return lengths

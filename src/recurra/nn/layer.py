@@ -10,7 +10,16 @@ from torch.utils._pytree import tree_map_only
 
 from recurra.cells.cell import Cell, State, Step
 from recurra.cells.program import UnfusableError
-from recurra.kernels.backend import FUSED, Backend, choose_backend, compiled_scans, gradients_wanted, without_kernel
+from recurra.kernels.backend import (
+    ON_GPU,
+    Backend,
+    choose_backend,
+    compiled_scans,
+    gradients_wanted,
+    target_for,
+    without_kernel,
+    working_dtype,
+)
 from recurra.kernels.fused import fused_scan, whole_or_eager
 from recurra.kernels.layer import Layer
 from recurra.kernels.reference import reference_scan
@@ -65,12 +74,13 @@ class ScanLayer(torch.nn.Module):
         with torch.random.fork_rng(devices=[]):
             arguments, state, levels = self._prepare(input, hx, lengths, resets)
         backend = self._choose(arguments, state, levels)
-        if backend is FUSED:
+        if backend.name == "fused":
             x = arguments.x
+            target = target_for(x.new_empty(0, dtype=working_dtype(x)))
             for level in levels:
                 wanted = gradients_wanted(x, state or (), [weight for own in level.weights for weight in own])
                 try:
-                    compiled_scans(level.cells, x.shape[-1], level.weights, wanted)
+                    compiled_scans(level.cells, x.shape[-1], level.weights, wanted, target)
                 except UnfusableError as error:
                     return without_kernel(str(error))
                 x = torch.empty(len(level.cells) * level.cells[0].output_width, requires_grad=wanted is not None)
@@ -149,7 +159,9 @@ class ScanLayer(torch.nn.Module):
         for level in levels:
             for own in level.weights:
                 tensors += own
-        return choose_backend(tensors, lambda: self._torch_can_run(arguments))
+        return choose_backend(
+            tensors, arguments.batch, levels[0].cells[0].carried_widths[-1], lambda: self._torch_can_run(arguments)
+        )
 
     def _climb(
         self,
@@ -161,6 +173,8 @@ class ScanLayer(torch.nn.Module):
     ) -> tuple[list[Tensor], list[Tensor]]:
         """The top layer's output, or with `shows_all` every layer's, and the final state."""
         x, batch, outputs, finals = arguments.x, arguments.batch, [], []
+        if backend is ON_GPU:
+            x = x.to(working_dtype(x))
         for index, level in enumerate(levels):
             cell, directions = level.cells[0], len(level.cells)
             if index and self.training and self.dropout:
@@ -192,8 +206,9 @@ class ScanLayer(torch.nn.Module):
             if self._can_be_an_operator(level, x.shape[-1]):
                 return operator_scan(level.cells, arguments.batch, x, initial, weights)
         elif backend.name == "fused":
+            wanted = gradients_wanted(x, initial, weights)
             try:
-                scans = compiled_scans(level.cells, x.shape[-1], level.weights, gradients_wanted(x, initial, weights))
+                scans = compiled_scans(level.cells, x.shape[-1], level.weights, wanted, target_for(x))
             except UnfusableError as error:
                 slowness = without_kernel(str(error)).reason
             else:

@@ -134,7 +134,9 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
     def _torch_can_run(self, arguments: Arguments) -> bool:
         drops = self.training and (self.recurrent_dropout or self.weight_dropout)
         batch = arguments.batch
-        if batch.lengths is not None and (torch.compiler.is_compiling() or not batch.size * batch.steps):
+        if batch.lengths is not None and (
+            torch.compiler.is_compiling() or not batch.size * batch.steps or not batch.lengths.is_cpu
+        ):
             return False
         return self.reset_after and not (self._layer_norm or drops) and batch.resets is None
 

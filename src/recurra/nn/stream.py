@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from torch.utils._pytree import tree_leaves
 
 from recurra.cells.inventory import Inventory
-from recurra.kernels.backend import compiled_scans
+from recurra.kernels.backend import ON_CPU, compiled_scans
 from recurra.kernels.cpu.stepper import Stepper
+from recurra.kernels.cpu.target import current_target
 
 
 class Stream:
@@ -64,10 +65,10 @@ class Stream:
         self._result_dtype = torch.promote_types(self._dtype, torch.float32)
         self._layer(x)  # hooks, such as weight norm's, bring the weights up to date
         self._layer.reset_state()
-        if self._layer.backend(x).name == "fused":
+        if self._layer.backend(x) is ON_CPU:
             self._input = x[0].numpy()
             for (cell,), (weights,) in self._layer._levels(x, None, False):
-                (scan,) = compiled_scans([cell], x.shape[-1], [weights], None)
+                (scan,) = compiled_scans([cell], x.shape[-1], [weights], None, current_target())
                 output = x.new_zeros(1, self.batch_size, cell.output_width)
                 state = [x.new_zeros(1, self.batch_size, width) for width in cell.state_widths]
                 self._steppers.append(Stepper(scan, weights, x, output, state, self._threads))

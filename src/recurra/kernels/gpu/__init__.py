@@ -1,0 +1,1 @@
+"""The scan on an NVIDIA GPU, printed as Triton kernels."""
