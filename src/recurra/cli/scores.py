@@ -41,7 +41,7 @@ def _confusion(labels: list[Any], matrix: list[list[int]]) -> Table:
         for name, row in zip(names, matrix, strict=True):
             table.add_row(name, *(f"{count:,}" for count in row))
         return table
-    table = _table("commonest mistakes: actual", "predicted", "texts")
+    table = _table("commonest mistakes: actual", "predicted", "times")
     mistakes = [(n, i, j) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
     for count, actual, predicted in sorted(mistakes, reverse=True)[:_MOST_MISTAKES]:
         table.add_row(names[actual], names[predicted], f"{count:,}")

@@ -32,11 +32,16 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, memory: Memory) -> Tensor:
         """(batch, queries, width) -> the same. Queries do not see each other, so they may be steps or beams."""
-        by_head = self._by_head(self.query(queries))
+        weights = self.weights(queries, memory)
         with torch.autocast("cpu", enabled=False):  # products this small are slower in bfloat16
-            scores = torch.add(memory.padding, by_head @ memory.keys.mT, alpha=by_head.shape[3] ** -0.5)
-            read = scores.softmax(3) @ memory.values
+            read = weights @ memory.values
         return self.output(read.transpose(1, 2).flatten(2))
+
+    def weights(self, queries: Tensor, memory: Memory) -> Tensor:
+        """(batch, heads, queries, source steps)"""
+        by_head = self._by_head(self.query(queries))
+        with torch.autocast("cpu", enabled=False):
+            return torch.add(memory.padding, by_head @ memory.keys.mT, alpha=by_head.shape[3] ** -0.5).softmax(3)
 
     def _by_head(self, x: Tensor) -> Tensor:
         by_head = x.unflatten(2, (self.heads, -1)).transpose(1, 2)

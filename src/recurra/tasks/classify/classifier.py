@@ -37,7 +37,6 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
     _estimator_type = "classifier"
     _FIXED = (*WordTask._FIXED, "embedding_size", "pooling", "ngrams", "unit", "lowercase", "stop_words", "max_length")
     _voters: Voters
-    held_out_: dict[str, Any] | None
 
     def fit(self, texts: Any, labels: Any, valid: tuple[Any, Any] | None = None) -> Self:
         """`labels` has one label for each text, a list of labels for each, or a 0/1 matrix of texts by classes."""
@@ -118,6 +117,6 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
         return {**state, **self._word_state(), "classes": self._labels.classes, "form": self._labels.form}, arrays
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
-        self._labels, self.held_out_ = Labels(state["classes"], state["form"]), None
+        self._labels = Labels(state["classes"], state["form"])
         self._voters = Voters.from_state(state, arrays, self.cell, self._device())
         self._restore_word_state(state)

@@ -1,10 +1,9 @@
 """The scores of a classifier's predictions."""
 
-from collections import Counter
 from typing import Any
 
 from recurra.tasks.classify.labels import Labels
-from recurra.tasks.words.scores import scores_by_label, unseen_labels
+from recurra.tasks.words.scores import confusion, scores_by_label, unseen_labels
 
 
 def classification_scores(actual: list[list[Any]], predicted: list[list[Any]], labels: Labels) -> dict[str, Any]:
@@ -17,6 +16,5 @@ def classification_scores(actual: list[list[Any]], predicted: list[list[Any]], l
         "unseen_labels": unseen_labels((label for label, _ in truths), labels.classes),
     }
     if not labels.multi_label:
-        names, pairs = list(scores["labels"]), Counter((label, predicted[text][0]) for label, text in truths)
-        scores["confusion"] = {"labels": names, "matrix": [[pairs[row, column] for column in names] for row in names]}
+        scores["confusion"] = confusion((label, predicted[text][0]) for label, text in truths)
     return scores

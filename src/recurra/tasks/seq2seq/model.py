@@ -110,12 +110,12 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         state = {"encoder": self._encoder.to_state(), "shape": asdict(self._network.shape)}
-        state |= {"lengths": asdict(self._lengths), "columns": self.columns_}
+        state |= {"lengths": asdict(self._lengths), "columns": self.columns_, "held_out": self.held_out_}
         return state, self._network.state_dict()
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         self._encoder, self._lengths = PairEncoder.from_state(state["encoder"]), Lengths(**state["lengths"])
-        self.columns_, self.held_out_ = dict(state["columns"]), None
+        self.columns_, self.held_out_ = dict(state["columns"]), state.get("held_out")
         self._network = Seq2SeqNetwork(Shape(**state["shape"]), self.cell)
         self._network.load_state_dict(arrays)
         self._network.to(self._device()).eval()

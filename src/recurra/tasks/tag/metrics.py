@@ -6,7 +6,7 @@ from operator import eq
 from typing import Any
 
 from recurra.tasks.tag.spans import are_span_tags, spans
-from recurra.tasks.words.scores import scores_by_label, unseen_labels
+from recurra.tasks.words.scores import confusion, scores_by_label, unseen_labels
 
 
 def tagging_scores(actual: list[list[str]], predicted: list[list[str]], known: Sequence[str]) -> dict[str, Any]:
@@ -24,6 +24,7 @@ def tagging_scores(actual: list[list[str]], predicted: list[list[str]], known: S
         "scored": "spans" if by_span else "tokens",
         **scores,
         "unseen_labels": unseen_labels(truth, known),
+        "confusion": confusion(zip(truth, guesses, strict=True)),
     }
 
 

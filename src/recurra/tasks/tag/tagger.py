@@ -41,7 +41,6 @@ class Tagger(TaggerOptions, WordTask, Tagging):
     """
 
     _FIXED = (*WordTask._FIXED, "embedding_size", "char_size", "lowercase")
-    held_out_: dict[str, Any] | None
 
     def fit(self, sentences: Any, tags: Any, valid: tuple[Any, Any] | None = None) -> Self:
         """`sentences` and `tags` are lists of lists of strings, and `valid` is a pair of those."""
@@ -160,7 +159,7 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         return state | self._word_state(), self._network.state_dict()
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
-        self._encoder, self.tags_, self.held_out_ = SentenceEncoder.from_state(state["encoder"]), state["tags"], None
+        self._encoder, self.tags_ = SentenceEncoder.from_state(state["encoder"]), state["tags"]
         self._network = TaggerNetwork(Shape(**state["shape"]), self.cell)
         self._network.load_state_dict(arrays)
         self._network.to(self._device()).eval()

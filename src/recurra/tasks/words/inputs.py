@@ -26,7 +26,7 @@ def as_texts(texts: Any) -> list[str]:
     return texts
 
 
-def as_pair(valid: Any, parts: str) -> tuple[Any, Any]:
+def as_pair(valid: Any, parts: str, name: str = "valid") -> tuple[Any, Any]:
     if not isinstance(valid, tuple | list) or len(valid) != 2:
-        raise InputError(f"valid must be a pair: ({parts}).")
+        raise InputError(f"{name} must be a pair: ({parts}).")
     return valid[0], valid[1]

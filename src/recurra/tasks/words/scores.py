@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+_MOST_SAVED_LABELS = 100  # of a confusion matrix, which grows with their square
+
 
 def scores_by_label(
     actual: Iterable[tuple[Any, Hashable]], predicted: Iterable[tuple[Any, Hashable]]
@@ -11,7 +13,7 @@ def scores_by_label(
     """Scores for claims of the form (label, place), where a place is a text, a token or a span."""
     truths, claims = set(actual), set(predicted)
     support, claimed, right = (Counter(label for label, _ in group) for group in (truths, claims, truths & claims))
-    labels = sorted(support | claimed, key=lambda label: (isinstance(label, str), label))
+    labels = _in_order(support | claimed)
     by_label = {label: _scores(right[label], claimed[label], support[label]) for label in labels}
     overall = _scores(right.total(), claimed.total(), support.total())
     return {
@@ -27,6 +29,34 @@ def unseen_labels(actual: Iterable[Any], known: Iterable[Any]) -> dict[Any, int]
     """How often each label occurs that training never showed."""
     trained = set(known)
     return dict(Counter(label for label in actual if label not in trained))
+
+
+def confusion(pairs: Iterable[tuple[Any, Any]]) -> dict[str, list]:
+    """How often each (actual, predicted) pair of labels occurs. The matrix's rows are the actual labels."""
+    counts = Counter(pairs)
+    labels = _in_order({label for pair in counts for label in pair})
+    places, matrix = {label: place for place, label in enumerate(labels)}, [[0] * len(labels) for _ in labels]
+    for (actual, predicted), count in counts.items():
+        matrix[places[actual]][places[predicted]] = count
+    return {"labels": labels, "matrix": matrix}
+
+
+def scores_to_state(scores: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A label may be a number, which JSON would make a string of in a key."""
+    if scores is None:
+        return None
+    state = scores | {name: list(scores[name].items()) for name in ("labels", "unseen_labels")}
+    if "confusion" in state and len(state["confusion"]["labels"]) > _MOST_SAVED_LABELS:
+        del state["confusion"]
+    return state
+
+
+def scores_from_state(state: dict[str, Any] | None) -> dict[str, Any] | None:
+    return state and state | {name: dict(state[name]) for name in ("labels", "unseen_labels")}
+
+
+def _in_order(labels: Iterable[Any]) -> list[Any]:
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
 
 
 def _scores(right: int, claimed: int, support: int) -> dict[str, float]:

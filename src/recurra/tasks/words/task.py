@@ -18,6 +18,7 @@ from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.growth import extended
 from recurra.tasks.words.neighbours import TaskWithEmbeddings
 from recurra.tasks.words.options import EmbeddingOptions
+from recurra.tasks.words.scores import scores_from_state, scores_to_state
 from recurra.training import Check
 
 
@@ -28,6 +29,7 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
     """
 
     columns_: dict[str, Any]
+    held_out_: dict[str, Any] | None
     pair_history_: dict[tuple[str, str], list[float]]
     vector_coverage_: dict[str, float] | None
 
@@ -35,7 +37,7 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
     def _fitting(self) -> Iterator[None]:
         with super()._fitting():
             if not self._start:
-                self.columns_, self.vector_coverage_ = {}, None
+                self.columns_, self.vector_coverage_, self.held_out_ = {}, None, None
             yield
 
     def _gathered(self) -> dict:
@@ -101,11 +103,13 @@ class WordTask(EmbeddingOptions, TaskWithEmbeddings):
 
     def _word_state(self) -> dict:
         pairs = [[*pair, cosines] for pair, cosines in self.pair_history_.items()]
-        return {"pairs": pairs, "coverage": self.vector_coverage_, "columns": self.columns_}
+        held_out = scores_to_state(self.held_out_)
+        return {"pairs": pairs, "coverage": self.vector_coverage_, "columns": self.columns_, "held_out": held_out}
 
     def _restore_word_state(self, state: dict) -> None:
         self.pair_history_ = {(first, second): cosines for first, second, cosines in state["pairs"]}
         self.vector_coverage_, self.columns_ = state["coverage"], dict(state["columns"])
+        self.held_out_ = scores_from_state(state.get("held_out"))
 
 
 def _as_vectors(source: object, words: list[str]) -> WordVectors:
