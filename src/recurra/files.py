@@ -62,6 +62,10 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):  # the user knows no draft
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

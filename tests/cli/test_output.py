@@ -8,8 +8,8 @@ from recurra.cli.output import printable, rows_to_csv, to_csv, to_json
 
 
 def test_no_cell_is_a_formula_and_numbers_stay_numbers():
-    cells = ["=cmd()", "+A1", "-A1", "@x", " =1", "a\r=1", "-1.5", "plain"]
-    safe = ["'=cmd()", "'+A1", "'-A1", "'@x", "' =1", "a\r=1", "-1.5", "plain"]
+    cells = ["=cmd()", "+A1", "-A1", "@x", " =1", "a\r=1", "-1.5", "plain", "-e5", "＝1", "-"]
+    safe = ["'=cmd()", "'+A1", "'-A1", "'@x", "' =1", "a\r=1", "-1.5", "plain", "'-e5", "'＝1", "-"]
     for text in (to_csv(pd.DataFrame({"=name": cells})), rows_to_csv([cell] for cell in ["=name", *cells])):
         assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == ["'=name", *safe]
 

@@ -126,7 +126,7 @@ def as_file(rows, rng):
     )
     separator, end = rng.choice(",,;\t\t "), rng.choice(["\n", "\n", "\r\n", "\r"])
     text = "".join(separator.join(row) + end for row in rows).encode(rng.choice([*6 * ["utf-8"], "utf-16", "gb18030"]))
-    records, file = [dict(zip(rows[0], map(_typed, row), strict=False)) for row in rows[1:]], io.BytesIO()
+    records, file = [dict(zip(rows[0], map(_json_value, row), strict=False)) for row in rows[1:]], io.BytesIO()
     if suffix in (".jsonl", ".json"):
         return suffix, "\n".join(map(json.dumps, records if suffix == ".jsonl" else [records])).encode()
     if suffix == ".xlsx":
@@ -146,7 +146,11 @@ def _typed(cell):
     try:
         return json.loads(cell)
     except ValueError:
-        return {"-": None, "#": [1, [2]], "$": {"a": 1}, "²": "\ud83d"}.get(cell, cell)
+        return cell
+
+
+def _json_value(cell):
+    return {"-": None, "#": [1, [2]], "$": {"a": 1}, "²": "\ud83d"}.get(cell, _typed(cell))
 
 
 def read_series(path, rng):

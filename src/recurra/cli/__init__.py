@@ -1,9 +1,12 @@
 """The `recurra` command. Until a command runs, it imports neither torch nor pandas."""
 
 import gc
+import re
 import sys
 
 from recurra.errors import InputError
+
+_TORCH_OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 
 
 def main() -> None:
@@ -30,6 +33,9 @@ def run(arguments: list[str]) -> int:
         say(f"Error: {error if isinstance(error, OSError) else 'out of memory'}")
         return 1
     except Exception as error:
+        if isinstance(error, RuntimeError) and _TORCH_OUT_OF_MEMORY.search(str(error)):
+            say("Error: out of memory. A smaller --batch-size or --hidden-size needs less.")
+            return 1
         if not hasattr(error, "format_message"):  # Typer's usage errors, whose class moves between its releases
             raise
         if message := error.format_message():

@@ -22,8 +22,8 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 results = Console(markup=False, highlight=False, emoji=False)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?\d*\.?\d*(e[-+]?\d+)?", re.I)
+_FORMULA = re.compile(r"\s*[-+=@－＋＝＠]|[\t\r]")
+_NUMBER = re.compile(r"[-+]|[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 
 
 def printable(text: object) -> str:

@@ -217,3 +217,10 @@ def test_events_need_a_frequency_and_are_then_binned():
 def test_faulty_times_are_named(last, options, message):
     with pytest.raises(InputError, match=message):
         grid([*DAYS[:40].astype(str), last], **options)
+
+
+def test_an_impossible_offset_or_year_is_refused():
+    with pytest.raises(InputError, match="Row 3"):
+        grid(["2024-01-01T00:00+01:00", "2024-01-02T00:00+01:00", "2024-01-03T00:00+99:99"])
+    with pytest.raises(InputError, match="between the years"):
+        grid(["9999-12-29", "9999-12-30", "9999-12-31"], timezone="Europe/Berlin")

@@ -149,3 +149,26 @@ def test_columns_are_found_in_any_case_or_suggested():
     assert find_column(frame, "temp") == "TEMP"
     with pytest.raises(InputError, match="no column 'TMP' for --target. Did you mean 'TEMP'"):
         find_column(frame, "TMP", "--target")
+
+
+def test_a_quote_after_a_comma_within_a_cell_costs_no_other_cell_its_spaces(read):
+    assert read('a,b\n"He said, ""no""", x\n', as_text=True) == [["a", "b"], ['He said, "no"', " x"]]
+
+
+def test_a_very_long_header_keeps_all_its_names(read):
+    names = [f"a rather long name for column {number}" for number in range(5_000)]
+    assert read(f"{','.join(names)}\n{'1,' * 4_999}1\n")[0] == names
+
+
+def test_half_an_emoji_in_json_is_replaced(read):
+    content = r'{"text": "cut \ud83d", "whole": "\ud83d\ude00", "plain": "\\ud83d"}'
+    assert read(content, "t.jsonl", as_text=True)[1] == ["cut \ufffd", "😀", "\\ud83d"]
+
+
+def test_a_far_cell_that_has_only_a_style_is_not_a_stray_one(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ROWS:
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(tmp_path / "t.xlsx")
+    assert cells(read_table(tmp_path / "t.xlsx")) == ROWS

@@ -77,7 +77,7 @@ def read_dates(
     digits = parts["offset"].str.replace(":", "").str.pad(5, "right", "0")
     minutes = _numbers(digits.str[1:3]) * 60 + _numbers(digits.str[3:5])
     offsets = (np.where(digits.str.startswith("-"), -minutes, minutes) * MINUTE).astype(np.int64)
-    return Dates(np.where(zoned, wall, NO_TIME), offsets, order)
+    return Dates(np.where(zoned & (np.abs(offsets) < DAY), wall, NO_TIME), offsets, order)
 
 
 def read_clocks(text: pd.Series) -> np.ndarray:

@@ -61,7 +61,7 @@ class DelimitedText:
         for _ in range(self._lines_read[start - 1] if start else 0):
             position = text.find(b"\n", position) + 1 or len(text)
         body, quoted = memoryview(text)[position:], self.stray_quote is None and text.find(b'"', position) >= 0
-        spaced = self.separator == " " or (self.stray_quote is None and f'{self.separator} "'.encode() in text[:10_000])
+        spaced = self.separator == " " or (quoted and _has_spaced_quotes(text[:10_000], self.separator))
         room = max(width, *(len(row) for row in self.head[start:] or [()])) + 2
         if room > limits.SPARSITY:  # a line, even an empty one, becomes that many cells
             refuse_large_table(text.count(b"\n"), room - 2, len(text), self.name)
@@ -128,6 +128,12 @@ class DelimitedText:
         if not sound or sound.end() == min(stop, len(self.text)):
             return None
         return self.text.count(b"\n", 0, sound.end()) + 1
+
+
+def _has_spaced_quotes(text: bytes, separator: str) -> bool:
+    """Whether a space comes between a separator and a quoted cell, and not just within one."""
+    quoted_cell = rf'(?<![^{re.escape(separator)}\n])"(?:[^"]|"")*+"?'
+    return f'{separator} "'.encode() in re.sub(quoted_cell.encode(), b"-", text)
 
 
 def _refuse_long_line(text: bytes, name: str) -> None:

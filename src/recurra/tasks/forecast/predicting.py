@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from recurra import limits
 from recurra.data.options import SeriesOptions
 from recurra.data.series import Panel, read_panel, with_future
 from recurra.errors import InputError
@@ -93,7 +94,9 @@ class Forecasting(SeriesOptions, Predictor):
         if stride is None:
             origins = span.spread_origins(targets, horizon, _SCORED_POINTS // horizon)
         elif isinstance(stride, int | np.integer) and stride >= 1:
-            origins = span.origins(targets, horizon, stride)
+            origins = span.origins(targets, horizon, min(stride, limits.GRID_VALUES))
+            values = len(origins.row) * horizon * (1 + len(self.settings_.quantiles))
+            limits.refuse_over(values, limits.FORECAST_VALUES, "These forecasts hold {} values", "Raise the stride.")
         else:
             raise InputError(f"stride must be a whole number of at least 1, not {stride!r}.")
         if not len(origins.row):

@@ -65,7 +65,9 @@ def fits(value: Any, schema: Any) -> bool:
 
 
 def between(least: float, most: float) -> Callable[[Any], bool]:
-    return lambda value: type(value) in (int, float) and least <= value <= most
+    """NumPy takes a larger whole number for an object."""
+    whole = up_to(limits.WHOLE_NUMBER, least=-limits.WHOLE_NUMBER)
+    return lambda value: (type(value) is float or fits(value, whole)) and least <= value <= most
 
 
 def up_to(most: int, least: int = 1) -> range:
