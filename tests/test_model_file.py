@@ -1,6 +1,7 @@
 """What the loader refuses. tests/fuzz has the rest."""
 
 import json
+import re
 import shutil
 import zoneinfo
 from pathlib import Path
@@ -8,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saved_models import FOLDER, answers, record_of
+from saved_models import FOLDER, MODELS, answers, record_of
 
 import recurra
 from recurra import InputError
+from recurra.data.text.keys import KeyTable
 from recurra.model_file import read_model, write_model
 
 
@@ -97,7 +99,27 @@ def test_series_far_apart_in_time_need_no_rows_between(load_changed):
     np.testing.assert_allclose(far["forecast"], near["forecast"], rtol=1e-5)
 
 
+def test_keys_that_would_all_collide_are_refused():
+    with pytest.raises(ValueError, match="no hashes"):
+        KeyTable(np.arange(10_000, dtype=np.uint64) << np.uint64(32))
+
+
 def test_an_empty_file_is_called_so(tmp_path):
     (tmp_path / "m").touch()
     with pytest.raises(InputError, match="is empty"):
         recurra.load(tmp_path / "m")
+
+
+def test_the_page_names_every_field_of_a_state():
+    page = (Path(__file__).parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+
+    def fields(value):
+        if isinstance(value, list):
+            return {name for item in value for name in fields(item)}
+        if not isinstance(value, dict):
+            return set()
+        return {*value, *fields([value[key] for key in value.keys() - {"held_out", "holdout", "categories"}])}
+
+    for path in MODELS:
+        assert fields(recurra.load(path)._state()[0]) - named == set()

@@ -55,6 +55,9 @@ class KeyTable:
         self._slots = np.full(1, -1, np.int32)
         if keys is not None:
             self._reserve(len(keys))
+            # Keys come from a model file. Hashes fill at most half of any stretch; chosen ones could take hours.
+            if np.bincount((keys.view(np.int64) & (len(self._slots) - 1)) >> 10).max(initial=0) > 768:
+                raise ValueError("These keys are no hashes")
             self.add(keys)
 
     def __len__(self) -> int:

@@ -16,6 +16,7 @@ from recurra.tasks.saved.schema import (
     between,
     check,
     check_array,
+    fits,
     require,
     row,
     some,
@@ -41,6 +42,21 @@ _HELD_OUT = _LABEL_SCORES | {
     "unseen_labels": [row(_LABEL, COUNT)],
     "confusion?": lambda value: _is_confusion(value),
 }
+_LABEL = (str, int, float, bool)
+_RATES = dict.fromkeys(["precision", "recall", "f1"], SHARE)
+_LABEL_SCORES = {
+    **_RATES,
+    "accuracy": SHARE,
+    "macro_f1": SHARE,
+    "labels": [row(_LABEL, _RATES | {"support": COUNT})],
+    "unseen_labels": [row(_LABEL, COUNT)],
+    "confusion?": lambda value: (
+        fits(value, {"labels": some(_LABEL), "matrix": [[COUNT]]})
+        and {len(value["matrix"]), *map(len, value["matrix"])} == {len(value["labels"])}
+    ),
+}
+_TAG_SCORES = {"sentences": POSITIVE, "tokens": POSITIVE, "scored": {"spans", "tokens"}, "span_f1?": SHARE}
+_OUTPUT_SCORES = {"pairs": POSITIVE, "bleu": NUMBER, "chrf": NUMBER, "exact_match": SHARE, "bleu_signature": str}
 _WORD_STATE = {
     "pairs": [row(str, str, [NUMBER])],
     "coverage": (None, {"words": SHARE, "tokens": SHARE}),
@@ -68,7 +84,7 @@ def check_classifier(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
     networks = some(_CLASSIFIER_NETWORK | _WORD_NETWORK | _DROPOUTS, most=2)
     check(state, {"networks": networks, "factors": [between(-1e6, 1e6)], "ngrams": (None, _NGRAMS)}, "state")
     check(state, {"classes": (some(str), some((int, float, bool))), "form": {"single", "sets", "matrix"}}, "state")
-    check(state, _WORD_STATE | {"pipeline": {}}, "state")
+    check(state, _WORD_STATE | {"pipeline": {}, "held_out?": (None, _LABEL_SCORES | {"texts": POSITIVE})}, "state")
     check(state["columns"], _TABLE_COLUMNS | {"label_separator?": (None, str), "header?": bool}, "columns")
     tokens, classes, ngrams = _pipeline_tokens(state["pipeline"]), len(state["classes"]), state["ngrams"]
     outputs = 1 if state["form"] == "single" and classes == 2 else classes
@@ -90,6 +106,7 @@ def check_classifier(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
 def check_tagger(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     encoder = {"words": [str], "characters": [str], "lowercase": bool}
     check(state, _WORD_STATE | {"encoder": encoder, "tags": some(str, limits.TAGS)}, "state")
+    check(state, {"held_out?": (None, _LABEL_SCORES | _TAG_SCORES)}, "state")
     check(state["columns"], {"text?": (None, str), "label?": (None, str)}, "columns")
     sizes = {name: {len(state["encoder"][name]) + _SPECIAL_TOKENS} for name in ("words", "characters")}
     shape = sizes | _WORD_NETWORK | _DROPOUTS | {"tags": {len(state["tags"])}, "char_size": COUNT}
@@ -111,6 +128,7 @@ def check_seq2seq(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> No
     check(state["columns"], _TABLE_COLUMNS | {"width?": POSITIVE, "suffixes?": row(_is_suffix, _is_suffix)}, "columns")
     scores = {"pairs": POSITIVE, "bleu": NUMBER, "chrf": NUMBER, "exact_match": SHARE}
     check(state, {"held_out?": (None, scores)}, "state")
+    check(state, {"held_out?": (None, _OUTPUT_SCORES)}, "state")
     source, target = (_pipeline_tokens(state["encoder"][side]) for side in ("source", "target"))
     require(source >= target, "encoder")
     shape = {"tokens": {source}, "target_tokens": {target}, "hidden_size": POSITIVE, "num_layers": LAYERS}
