@@ -9,7 +9,7 @@ import typer
 
 import recurra
 from recurra.cli import output, training
-from recurra.cli.flags import flag_name, flags_of, given_options, with_flags
+from recurra.cli.flags import Command, Group, flag_name, flags_of, given_options, with_flags
 from recurra.cli.registry import COMMANDS, TaskCommands
 from recurra.data.options import SeriesOptions
 from recurra.errors import InputError
@@ -36,7 +36,7 @@ Start = Annotated[Path | None, typer.Option("--from", metavar="MODEL", help="Fin
 
 def build_app(words: list[str]) -> typer.Typer:
     """Flags take time to build, so only the command that `words` name gets its own."""
-    settings: dict[str, Any] = {"no_args_is_help": True, "pretty_exceptions_enable": False}
+    settings: dict[str, Any] = {"no_args_is_help": True, "pretty_exceptions_enable": False, "cls": Group}
     app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}, **settings)
     app.callback()(_top)
     train = typer.Typer(help="Train a model and save it.", **settings)
@@ -57,6 +57,8 @@ def build_app(words: list[str]) -> typer.Typer:
         app.command()(with_flags(command, [flag for group, only in groups for flag in flags_of(group, name, only)]))
     app.command()(with_flags(generate, flags_of(Sampling, "generate") if wanted("generate") else []))
     app.command()(export)
+    for registered in (*app.registered_commands, *train.registered_commands):
+        registered.cls = Command
     return app
 
 

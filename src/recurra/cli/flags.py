@@ -8,9 +8,29 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from recurra.errors import InputError
 from recurra.options import Rule, alternatives, as_tuple
+
+
+class _PlainSwitches:
+    """Typer would show `--version <bool>`, though a switch takes no value."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class Command(_PlainSwitches, TyperCommand):
+    pass
+
+
+class Group(_PlainSwitches, TyperGroup):
+    pass
 
 
 def flag_name(option: str) -> str:
