@@ -1,0 +1,46 @@
+"""Short runs of each task through the command line, in one process and in two under torchrun, on this machine.
+
+usage: python benchmarks/scale_out.py DATA [TASK...] [--ways WAY...]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import recurra
+
+RUNS = {
+    "forecast": "beijing_pm25/PRSA_data_2010.1.1-2014.12.31.csv --target TEMP --horizon 24",
+    "classify": "imdb/train.jsonl",
+    "tag": "ud_ewt/en_ewt-ud-train.conllu --epochs 2",
+    "lm": "ptb/ptb.train.txt --epochs 1 --hidden-size 128 --batch-size 64",
+    "seq2seq": "tatoeba_cmn/cmn.txt --epochs 2 --hidden-size 96 --num-layers 1",
+}
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+WAYS = {"one-thread": ([], 1), "two-threads": ([], 2), "two-processes": (TORCHRUN, 1)}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("tasks", nargs="*", default=list(RUNS))
+parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+arguments = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    for task in arguments.tasks:
+        file, *flags = RUNS[task].split()
+        command = ["-m", "recurra", "train", task, arguments.data / file, *flags, "-o", model := Path(scratch, "model")]
+        for way in arguments.ways:
+            launcher, threads = WAYS[way]
+            environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
+            started = perf_counter()
+            subprocess.run([sys.executable, *launcher, *command], env=environment, check=True, capture_output=True)
+            seconds, history = perf_counter() - started, recurra.load(model).history_
+            print(
+                f"{task:8} {way:13} held-out {history.metric} {history.best.valid_loss:.4f}, {history.steps:,} steps"
+                f" in {history.seconds:.1f} s, whole command {seconds:.1f} s",
+                flush=True,
+            )
