@@ -1,4 +1,4 @@
-"""Charts as inline SVG. They hold none of the user's text, which the page around them escapes."""
+"""Charts as inline SVG. Matplotlib lays out none of the user's text: captions and legends are left to the browser."""
 
 import io
 from collections.abc import Callable
@@ -6,21 +6,23 @@ from functools import wraps
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
-import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from recurra.reports.figures import MODEL, quantile_columns
-from recurra.training import History
+from recurra.reports.blocks import Chart, Key
 
-WIDE, HALF = (10.0, 3.0), (5.0, 2.7)  # inches
-_BLUE, _INK, _OTHERS = "#1f63c6", "#30343b", ("#8a909a", "#d9822b", "#3d9970")
+BLUE, INK, GREY, ORANGE, GREEN = "#1f63c6", "#30343b", "#8a909a", "#d9822b", "#3d9970"
+PALETTE = (BLUE, ORANGE, GREEN, "#b8437a", "#7457c9", "#2aa5b8", "#8c6239", INK)
+_WIDE, _HALF = (9.0, 2.6), (4.5, 2.4)  # inches
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
+    "svg.hashsalt": "recurra",  # the same model gives the same page
     "font.size": 9,
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b9bec7",
@@ -28,76 +30,65 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.formatter.useoffset": False,
-    "axes.xmargin": 0.01,
+    "axes.xmargin": 0.02,
     "grid.color": "#e9ebef",
     "lines.linewidth": 1.4,
     "date.converter": "concise",
 }
 
 
-def _chart(draw: Callable[..., None]) -> Callable[..., Markup]:
-    """Turn a function that draws on axes into one that takes a size and returns SVG."""
+def chart(draw: Callable[..., None]) -> Callable[..., Chart]:
+    """Turn `draw(axes, *data)` into `chart(caption, *data, wide=False)`. What has a label goes in the legend."""
 
     @wraps(draw)
-    def chart(size: tuple[float, float], *data: Any) -> Markup:
-        with mpl.rc_context(_STYLE):
-            figure = Figure(size)
-            width, height = size
-            axes = figure.add_axes((0.7 / width, 0.45 / height, 1 - 0.85 / width, 1 - 0.8 / height))
+    def drawn(caption: str, *data: Any, wide: bool = False) -> Chart:
+        with mpl.rc_context():
+            mpl.rcdefaults()  # a user's dark style, or TeX, is not for this page
+            mpl.rcParams.update(_STYLE)
+            axes = Figure().add_axes((0, 0, 1, 1))
             draw(axes, *data)
-            axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0.1)
-            svg = io.StringIO()
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-        return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
-
-    return chart
-
-
-@_chart
-def forecast_chart(axes: Axes, actual: pd.DataFrame, forecast: pd.DataFrame) -> None:
-    """`forecast` may hold several runs, one for each `cutoff`."""
-    values = actual["actual"]
-    alone = (values.shift(1).isna() & values.shift(-1).isna()).tolist()  # a line would not show these
-    axes.plot(_axis(actual["time"]), values, color=_INK, linewidth=1, marker=".", markevery=alone, label="actual")
-    quantiles = quantile_columns(forecast)
-    runs = [run for _, run in forecast.groupby("cutoff")] if "cutoff" in forecast else [forecast]
-    if len(runs[0]) == 1:  # one-step forecasts read better as one line
-        runs = [forecast]
-    for place, run in enumerate(runs):
-        times, hidden = _axis(run["time"]), "_" if place else ""
-        axes.plot(times, run["forecast"], color=_BLUE, marker="o" if len(run) == 1 else "", label=f"{hidden}forecast")
-        if len(quantiles) >= 2:
-            low, high = quantiles[0], quantiles[-1]
-            label = f"{hidden}{100 * float(low[1:]):g}–{100 * float(high[1:]):g}% band"
-            axes.fill_between(
-                times, run[low], run[high], color=_BLUE, alpha=0.2, linewidth=5 * (len(run) == 1), label=label
+            drawings = [_svg(axes, *size) for size in ([_WIDE, _HALF] if wide else [_HALF])]
+            return Chart(
+                caption, drawings, [_key(*entry) for entry in zip(*axes.get_legend_handles_labels(), strict=True)]
             )
 
-
-@_chart
-def error_by_step_chart(axes: Axes, by_step: pd.DataFrame) -> None:
-    others = iter(_OTHERS)
-    for model, rows in by_step.groupby("model", sort=False):
-        colour = _BLUE if model == MODEL else next(others)
-        axes.plot(rows["step"], rows["mae"], color=colour, label=str(model), zorder=3 if model == MODEL else 2)
-    axes.set(xlabel="steps ahead", ylabel="MAE", ylim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return drawn
 
 
-@_chart
-def learning_chart(axes: Axes, history: History) -> None:
-    scored = [check for check in history.checks if check.valid_loss is not None]
-    checks = pd.DataFrame(scored or history.checks)  # a last pass over the held-out rows is no part of the curve
-    axes.plot(checks["step"], checks["train_loss"], color=_OTHERS[0], marker=".", label="training loss")
-    if scored:
-        axes.plot(checks["step"], checks["valid_loss"], color=_BLUE, marker=".", label=f"validation {history.metric}")
-        best = checks.nsmallest(1, "valid_loss")
-        axes.plot(best["step"], best["valid_loss"], "o", color=_BLUE, fillstyle="none", markersize=9, label="best")
-    axes.margins(0.04, 0.08)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.set(xlabel="training steps")
+def count_along(axes: Axes, label: str) -> None:
+    """An x axis of whole numbers."""
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
-def _axis(times: pd.Series) -> np.ndarray:
-    """Local times, since Matplotlib would show zoned ones in UTC."""
-    return (times.dt.tz_localize(None) if isinstance(times.dtype, pd.DatetimeTZDtype) else times).to_numpy()
+def log_scale(axes: Axes) -> None:
+    """A log y axis, once all is drawn. Its labels are plain: Matplotlib's own load a typesetter."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    if high < 4 * low:
+        axes.set_ylim(low / 2, high * 2)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8))
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:g}".replace("e-0", "e-").replace("e+0", "e"))
+    )
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _svg(axes: Axes, width: float, height: float) -> Markup:
+    figure: Any = axes.figure
+    figure.set_size_inches(width, height)
+    ticks = axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks()))
+    left = 0.16 + 0.082 * max([4, *map(len, ticks)]) + 0.2 * bool(axes.get_ylabel())
+    axes.set_position((left / width, 0.45 / height, 1 - (left + 0.2) / width, 1 - 0.62 / height))
+    svg = io.StringIO()
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
+
+
+def _key(artist: Any, label: str) -> Key:
+    if isinstance(artist, Line2D):
+        return Key(
+            label, to_hex(artist.get_color()), {"-": "line", "None": "ring"}.get(str(artist.get_linestyle()), "dashed")
+        )
+    return Key(label, to_hex(artist.get_facecolor()[0]), "area")

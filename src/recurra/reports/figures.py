@@ -1,38 +1,18 @@
 """A forecaster's results as small tables of text, for the terminal and the HTML report alike."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recurra.data.tables.cells import counted, listing
+from recurra.reports.blocks import TextTable
+from recurra.reports.wording import number
+from recurra.tasks.forecast.scores import MODEL_NAME
 
-if TYPE_CHECKING:  # an exported model runs without torch
-    from recurra.training import History
-
-MODEL = "recurra"
 _METRICS = {"mae": "MAE", "rmse": "RMSE", "smape": "sMAPE", "mase": "MASE", "pinball": "pinball", "coverage": "in band"}
-
-
-@dataclass(frozen=True)
-class TextTable:
-    headings: list[str]
-    rows: list[list[str]]
-    labels: int  # how many columns, from the left, hold words rather than numbers
-
-
-def number(value: float, digits: int = 4) -> str:
-    """About `digits` significant digits, with no exponent at everyday sizes."""
-    if not math.isfinite(value):
-        return "-"
-    if value and not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{digits}g}"
-    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0) if value else 0}f}"
 
 
 def moments(times: Any) -> list[str]:
@@ -87,23 +67,13 @@ def score_table(scores: pd.DataFrame) -> TextTable:
         [*(str(row[key]) for key in keys), *(cell(name, row[name]) for name in metrics)]
         for row in scores.to_dict("records")
     ]
-    return TextTable([*keys, *(_METRICS.get(name, name) for name in metrics)], rows, len(keys))
+    ours = np.flatnonzero(scores["model"] == MODEL_NAME).tolist()
+    return TextTable([*keys, *(_METRICS.get(name, name) for name in metrics)], rows, len(keys), ours)
 
 
 def scored_period(evaluation: Any) -> str:
     start, end = moments([evaluation.start, evaluation.end])
     return f"{start} to {end}"
-
-
-def training_sentence(history: History) -> str:
-    if not history.checks:
-        return "No network was trained."
-    endings = {
-        "time limit": ", ended by the time limit",
-        "patience": ", ended early",
-        "diverged": ", ended when it diverged",
-    }
-    return f"Trained for {counted(history.steps, 'step')} in {history.seconds:.1f} s{endings.get(history.stopped, '')}."
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:

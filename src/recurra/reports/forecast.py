@@ -3,15 +3,20 @@
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recurra import __version__
-from recurra.files import PathLike, atomic_write
-from recurra.reports import charts, figures
+from recurra.errors import InputError
+from recurra.files import PathLike
+from recurra.reports import figures
+from recurra.reports.blocks import Aside, Block, Callout, Chart, Charts, Folded, Section
+from recurra.reports.forecast_charts import backtest_charts, error_by_step_chart, outlook_charts
+from recurra.reports.page import write_page
+from recurra.reports.sections.learning import learning_charts
+from recurra.reports.sections.notes import notes_section
+from recurra.reports.wording import training_sentence
+from recurra.tasks.forecast.forecaster import Forecaster
+from recurra.tasks.forecast.scores import Evaluation
 
-_CHARTED_LINES = 6
-_LISTED_ROWS = 500
-_HELD_OUT_RUNS = 8
+_LISTED_ROWS, _SCORED_TARGETS = 500, 20
 
 
 def forecast_report(model: Any, path: PathLike, *, forecast: pd.DataFrame | None = None, source: str = "") -> None:
@@ -19,56 +24,43 @@ def forecast_report(model: Any, path: PathLike, *, forecast: pd.DataFrame | None
 
     Pass `forecast`, the result of `model.predict(future=...)`, if the model needs known-future rows.
     """
+    if not isinstance(model, Forecaster):
+        raise InputError(f"forecast_report needs a Forecaster, not a {type(model).__name__}. Use recurra.inspect.")
+    model._require_fitted()
     forecast = model.predict() if forecast is None else forecast
-    lines = list(figures.lines_of(forecast, _CHARTED_LINES))
-    size = charts.WIDE if len(lines) <= 2 else charts.HALF
-    holdout, recent = model.holdout_, model.recent_
-    horizon = len(figures.select(forecast, lines[0][1]))
-    pages = Environment(loader=PackageLoader("recurra.reports", "."), autoescape=True, undefined=StrictUndefined)
-    page = pages.get_template("forecast.html").render(
-        title=figures.title(forecast),
-        source=source,
-        verdict=model.verdict_,
-        forecasts=[
-            (
-                label,
-                charts.forecast_chart(
-                    size, figures.select(recent, line).tail(max(6 * horizon, 100)), figures.select(forecast, line)
-                ),
-            )
-            for label, line in lines
-        ],
-        line_count=len(forecast) // horizon,
-        scores=holdout and figures.score_table(holdout.overall),
-        period=holdout and figures.scored_period(holdout),
-        held_out=_held_out_chart(model.holdout_forecasts_, horizon),
-        by_step=holdout
-        and horizon > 1
-        and charts.error_by_step_chart(charts.HALF, figures.select(holdout.by_step, {"target": lines[0][1]["target"]})),
-        first_target=lines[0][1]["target"],
-        learning=model.history_.checks and charts.learning_chart(charts.HALF, model.history_),
-        training=figures.training_sentence(model.history_),
-        notes=model.notes_,
-        values=figures.forecast_table(forecast.head(_LISTED_ROWS)),
-        value_count=len(forecast),
-        model=repr(model),
-        version=__version__,
-    )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
+    listed = f" (the first {_LISTED_ROWS} of {len(forecast):,} rows)" if len(forecast) > _LISTED_ROWS else ""
+    opening = [
+        source and Aside(f"From {source}"),
+        model.verdict_ and Callout(model.verdict_),
+        *outlook_charts(model.recent_, forecast),
+        Folded(f"The forecast as a table{listed}", [figures.forecast_table(forecast.head(_LISTED_ROWS))]),
+    ]
+    held_out = held_out_section(model, *learning_charts(model.history_)[-1:])
+    notes = notes_section(model, [*model.notes_, training_sentence(model.history_)])
+    write_page(path, f"Forecast of {figures.title(forecast)}", opening, [held_out, notes])
 
 
-def _held_out_chart(backtest: pd.DataFrame | None, horizon: int) -> tuple[str, str] | None:
-    """The last few forecasts of the first series that do not overlap, beside what happened."""
-    if backtest is None or backtest.empty:
+def held_out_section(model: Forecaster, *beside: Chart) -> Section | None:
+    if model.holdout_ is None:
         return None
-    label, line = next(figures.lines_of(backtest, 1))
-    backtest = figures.select(backtest, line)
-    ends = backtest.groupby("cutoff")["time"].max()
-    cutoffs: list[Any] = [ends.index[-1]]
-    for cutoff, end in ends[::-1].items():
-        if end <= cutoffs[-1]:
-            cutoffs.append(cutoff)
-    shown = backtest[backtest["cutoff"].isin(cutoffs[: max(_HELD_OUT_RUNS, 150 // horizon)])]
-    actual = backtest[backtest["time"] >= shown["time"].min()].drop_duplicates("time").sort_values("time")
-    return label, charts.forecast_chart(charts.WIDE, actual, shown)
+    period = figures.scored_period(model.holdout_)
+    blocks = [
+        f"Measured from {period}, on rows that neither trained nor chose the model.",
+        *score_blocks(model.holdout_),
+        *backtest_charts(model.holdout_forecasts_, model.settings_.horizon, most_lines=1),
+        Charts([error_by_step_chart(model.holdout_.by_step), *beside]),
+    ]
+    return Section("Error on held-out rows", blocks)
+
+
+def score_blocks(evaluation: Evaluation) -> list[Block]:
+    scores = evaluation.overall
+    targets = scores["target"].unique()
+    more = f" These are the first {_SCORED_TARGETS} of {len(targets):,} targets." * (len(targets) > _SCORED_TARGETS)
+    return [
+        figures.score_table(scores[scores["target"].isin(targets[:_SCORED_TARGETS])]),
+        Aside(
+            "Lower errors are better. MAE and RMSE are in the target's units; “in band” is the share of actual values "
+            f"inside the forecast's band.{more}"
+        ),
+    ]

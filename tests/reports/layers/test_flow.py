@@ -112,7 +112,14 @@ def test_a_known_decay_gives_its_memory_length_and_radius(factor, memory):
     flow.plot(label="$x^$").figure.draw_without_rendering()
 
 
-@pytest.mark.parametrize("make", [lambda: nn.GRU(3, 4, stateful=True), lambda: spectral_norm(torch.nn.GRU(3, 4), "weight_hh_l0"), lambda: nn.Recurrent(nn.IndRNNCell(3, 4), stateful=True)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.GRU(3, 4, stateful=True),
+        lambda: spectral_norm(torch.nn.GRU(3, 4), "weight_hh_l0"),
+        lambda: nn.Recurrent(nn.IndRNNCell(3, 4), stateful=True),
+    ],
+)
 def test_the_layer_is_left_as_it_was(make, monkeypatch):
     layer, x = make(), torch.randn(5, 2, 3)
     layer(x)

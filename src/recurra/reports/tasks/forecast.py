@@ -1,0 +1,148 @@
+"""A forecaster's part of the page: backtests, and its error beside the naive forecasts."""
+
+import numpy as np
+
+from recurra.data.tables.cells import listing
+from recurra.errors import InputError
+from recurra.reports import figures
+from recurra.reports.blocks import Aside, Callout, Charts, Folded, Section, TextTable
+from recurra.reports.forecast import held_out_section, score_blocks
+from recurra.reports.forecast_charts import (
+    CHARTED_LINES,
+    backtest_charts,
+    backtest_runs,
+    error_by_step_chart,
+    outlook_charts,
+)
+from recurra.reports.sections.architecture import Part
+from recurra.reports.tasks.view import FLOW_SEQUENCES, MOST_STEPS, Given, Probe, View
+from recurra.reports.wording import counted, number
+from recurra.tasks.forecast.forecaster import Forecaster
+from recurra.tasks.forecast.frames import forecast_frame
+from recurra.tasks.forecast.network import Network
+from recurra.tasks.forecast.scores import MODEL_NAME, Evaluation, score
+from recurra.tasks.forecast.spans import Origins, Span
+from recurra.tasks.forecast.windows import Source
+
+_WORST_SERIES = 10
+
+
+def view(model: Forecaster, given: Given) -> View:
+    settings, network, targets = model.settings_, model._model.network, model._recent.layout.targets
+    if given.data is None:
+        source = model._model.source(model._recent)
+        ends = Span.history(model._recent).stop
+        origins = Span(ends, ends + 1).origins(len(targets), reach=1)
+        where, scored, own = "the end of the training table, which the model keeps", model.holdout_, _outlook(model)
+    else:
+        source, span, notes = model._span_from(given.data, given.start)
+        forecasts = model._rolling(source, span, None)
+        if (scored := score(source, forecasts, span)) is None:
+            raise InputError("Every value of the target is missing in the rows to score.")
+        origins, where, own = forecasts.origins, given.source, _backtest(model, source, span, scored, notes, given)
+
+    sample = origins.take(np.unique(np.linspace(0, len(origins.row) - 1, FLOW_SEQUENCES).astype(int)))
+    last = origins.take(np.flatnonzero((origins.series == origins.series[0]) & (origins.target == 0))[-1:])
+    series = f" of {source.panel.names[last.series[0]]}" if source.panel.layout.series else ""
+    step = f"One step reads {counted(settings.patch, 'row')}, and a forecast takes {counted(settings.steps, 'step')}"
+    step += f", of which only the last {MOST_STEPS:,} were run here." if settings.steps > MOST_STEPS else "."
+    blends = isinstance(network, Network)
+    return View(
+        title=f"Inside a forecaster of {listing(targets, 4)}, {counted(settings.horizon, 'step')} ahead",
+        summary=_summary(model),
+        networks=network,
+        headline=_headline(scored, "held-out rows" if given.data is None else where, len(targets)),
+        sections=[own, held_out_section(model)],
+        flow=Probe(
+            lambda: model._model.parts(source, sample),
+            f"It was measured on {counted(len(sample.row), 'window')} from {where}. {step}",
+        ),
+        units={"": "row" if settings.patch == 1 else "step"},
+        heat=Probe(
+            lambda: model._model.parts(source, last),
+            f"The last window of {targets[0]}{series} from {where}. Each step is named by the last row that it reads.",
+        ),
+        labels={"": _step_times(source, last)},
+        caveat=f"Summaries of all {settings.lookback:,} rows also reach the forecast directly." * blends,
+        warnings=_warnings(model),
+        restart="a last pass over all rows, the held-out ones too",
+        other_parts=[Part("blend", "Linear, set by regression", network.blend.numel())]
+        if isinstance(network, Network)
+        else [],
+        shows_last_steps=True,
+    )
+
+
+def _summary(model: Forecaster) -> str:
+    if model.settings_.recipe == "textbook":
+        return "The recurrent layers read a window of z-scores, and one linear layer turns the last state into the forecast."
+    shares = sorted({choice.network_share * (not choice.naive_season) for choice in model._model.choices})
+    used = f"{shares[0]:.0%}" + f" to {shares[-1]:.0%}" * (len(shares) > 1)
+    return (
+        "A linear blend of naive forecasts makes a first forecast. The network adds a correction, of which held-out "
+        f"rows chose to use {used}, and sets the bands."
+    )
+
+
+def _warnings(model: Forecaster) -> list[str]:
+    named = zip(model._recent.layout.targets, model._model.choices, strict=True)
+    unused = [name for name, choice in named if choice.naive_season or not choice.network_share]
+    warning = (
+        f"The network did not help on held-out rows, so the forecast of {listing(unused, 8)} does not use it. "
+        "What this page shows of the network does not explain that forecast."
+    )
+    return [warning] if unused else []
+
+
+def _headline(scored: Evaluation | None, where: str, targets: int) -> list[tuple[str, str]]:
+    if scored is None:
+        return []
+    row = scored.overall[scored.overall["model"] == MODEL_NAME].iloc[0]
+    return [(number(row["mae"]), "MAE" + f" of {row['target']}" * (targets > 1) + f" on {where}")]
+
+
+def _outlook(model: Forecaster) -> Section:
+    hint = Aside("Give a table with later rows to see a backtest.")
+    try:
+        forecast = model.predict()
+    except InputError:
+        return Section("Forecast", ["The next forecast needs known-future rows, so it is not drawn.", hint])
+    return Section("Forecast", ["What follows the training table.", *outlook_charts(model.recent_, forecast), hint])
+
+
+def _backtest(
+    model: Forecaster, source: Source, span: Span, scored: Evaluation, notes: list[str], given: Given
+) -> Section:
+    settings, horizon = model.settings_, model.settings_.horizon
+    # The last few horizons of the first few series, end to end.
+    runs = np.minimum(span.lengths // horizon, backtest_runs(horizon))
+    count = np.count_nonzero(runs) * len(settings.targets)
+    runs[np.cumsum(runs > 0) > CHARTED_LINES] = 0
+    origins = Span(span.stop - runs * horizon, span.stop).origins(len(settings.targets), horizon, stride=horizon)
+    forecasts = model._model.forecast(source, origins.take(origins.target < CHARTED_LINES))
+    frame = forecast_frame(source.panel, forecasts, settings.quantiles, backtest=True)
+    blocks = [
+        f"Forecasts of {given.source} from {figures.scored_period(scored)}, each made from earlier rows only.",
+        *map(Callout, notes),
+        *score_blocks(scored),
+        *backtest_charts(frame, horizon, CHARTED_LINES),
+        Aside(f"The first {CHARTED_LINES} of {count:,} are drawn.") if count > CHARTED_LINES else None,
+        Charts([error_by_step_chart(scored.by_step)]),
+        _worst_series(scored) if len(source.panel.names) > 1 else None,
+        Aside(" ".join(source.panel.notes)) if source.panel.notes else None,
+    ]
+    return Section("Backtest", blocks)
+
+
+def _worst_series(scored: Evaluation) -> Folded:
+    worst = scored.by_series[scored.by_series["model"] == MODEL_NAME].nlargest(_WORST_SERIES, "mase")
+    rows = [
+        [str(row["series"]), str(row["target"]), number(row["mase"]), number(row["mae"])] for _, row in worst.iterrows()
+    ]
+    return Folded("The series with the highest MASE", [TextTable(["series", "target", "MASE", "MAE"], rows, 2)], True)
+
+
+def _step_times(source: Source, origin: Origins) -> list[str]:
+    settings, first = source.settings, source.panel.offsets[origin.series[0]]
+    rows = origin.row[0] - settings.patch * np.arange(min(settings.steps, MOST_STEPS))[::-1]
+    return ["no row"] * int(np.sum(rows < first)) + figures.moments(source.panel.times(rows[rows >= first]))
