@@ -9,8 +9,9 @@ from rich.console import RenderableType
 
 from recurra.cli import output
 from recurra.cli.registry import ClassifyFlags
-from recurra.cli.scores import show_scores, show_training
+from recurra.cli.scores import show_scores, show_training, unscored
 from recurra.data.text.documents import Documents, read_documents, read_texts, text_files
+from recurra.errors import InputError
 
 if TYPE_CHECKING:  # an exported model runs without torch
     from recurra.tasks.classify.classifier import TextClassifier
@@ -57,6 +58,17 @@ def evaluate(model: TextClassifier, data: Path, flags: ClassifyFlags) -> tuple[d
     output.console.print(output.notes(notes))
     scores = model.evaluate(documents.texts, documents.labels)
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
+
+
+def inspected(model: TextClassifier, data: Path, flags: ClassifyFlags, notes: list[str]) -> dict[str, Any]:
+    try:
+        documents = read_documents(data, flags, notes, model.columns_)
+    except InputError as error:
+        if flags.label:
+            raise
+        notes[:] = [unscored(error)]
+        return {"examples": read_texts(data, flags, notes, model.columns_)}
+    return {"data": (documents.texts, documents.labels)}
 
 
 def _headline(scores: dict[str, Any]) -> str:

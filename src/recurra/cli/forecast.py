@@ -17,6 +17,8 @@ from recurra.cli.registry import ForecastFlags
 from recurra.data.series import read_panel
 from recurra.errors import InputError
 from recurra.reports import figures
+from recurra.reports.blocks import TextTable
+from recurra.reports.wording import training_sentence
 
 if TYPE_CHECKING:  # an exported model runs without torch
     from recurra.tasks.forecast.forecaster import Forecaster
@@ -65,9 +67,13 @@ def evaluate(model: Forecaster, data: Path, flags: ForecastFlags) -> tuple[dict[
     return evaluation.to_dict(), _scores("Error", evaluation)
 
 
+def inspected(model: Forecaster, data: Path, flags: ForecastFlags, notes: list[str]) -> dict[str, Any]:
+    return {"data": data}
+
+
 def summary(model: Forecaster) -> RenderableType:
     parts = [_scores("Error on held-out rows", model.holdout_)] if model.holdout_ else []
-    parts += [Text(output.printable(model.verdict_)), _heading("Training"), figures.training_sentence(model.history_)]
+    parts += [Text(output.printable(model.verdict_)), _heading("Training"), training_sentence(model.history_)]
     losses = [check.valid_loss for check in model.history_.checks if check.valid_loss is not None]
     if len(losses) > 1:
         parts.append(
@@ -97,7 +103,7 @@ def _heading(text: str) -> Text:
     return Text("\n" + output.printable(text), style="bold")
 
 
-def _table(content: figures.TextTable) -> Table:
+def _table(content: TextTable) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for place, heading in enumerate(content.headings):
         table.add_column(heading, justify="left" if place < content.labels else "right", overflow="fold")

@@ -53,6 +53,10 @@ def evaluate(model: LanguageModel, data: Path, flags: LanguageModelFlags) -> tup
     return scores, f"Scores: {_headline(scores)}."
 
 
+def inspected(model: LanguageModel, data: Path, flags: LanguageModelFlags, notes: list[str]) -> dict[str, Any]:
+    return {"data": _text([data], flags, notes), "encoding": flags.encoding}
+
+
 def generate(model: Any, prompt: str, sampling: Sampling) -> None:
     """Print the prompt, and then the text as it comes."""
     if not isinstance(model, LanguageModelling):

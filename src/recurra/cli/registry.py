@@ -23,6 +23,7 @@ class TaskCommands:
     train(model, data: list[Path], valid: Path | None, flags) -> None
     predict(model, data: Path | None, flags) -> str
     evaluate(model, data: Path, flags) -> (dict for --json, renderable for people)
+    inspected(model, data: Path, flags, notes) -> the arguments of `recurra.inspect` that the file gives
     summary(model) -> renderable; optional, shown after training in place of the model's notes
     """
 
@@ -44,7 +45,7 @@ class ForecastFlags:
     )
     report: Path | None = option(None, "Write a self-contained HTML report here.", commands=("forecast",))
     start: str | None = option(
-        None, "First time to score. The default follows the training rows.", commands=("evaluate",)
+        None, "First time to score. The default follows the training rows.", commands=("evaluate", "inspect")
     )
     stride: int | None = option(None, "Steps between the forecasts scored.", at_least=1, commands=("evaluate",))
 
@@ -69,7 +70,9 @@ class Seq2SeqFlags(SearchOptions, PairFileOptions):
     """Sources and targets"""
 
     references: Path | None = option(
-        None, "File of targets for the lines of --valid, or of the data to evaluate.", commands=("train", "evaluate")
+        None,
+        "File of targets for the lines of --valid, or of the data to evaluate.",
+        commands=("train", "evaluate", "inspect"),
     )
     n_best: int | None = option(
         None,

@@ -34,6 +34,10 @@ def show_training(model: Any, what: str, headline: Callable[[dict[str, Any]], st
     return output.notes([*model.notes_, trained, *held_out])
 
 
+def unscored(cause: object) -> str:
+    return f"Nothing was scored, and the file's first texts are shown as examples: {cause}"
+
+
 def _confusion(labels: list[Any], matrix: list[list[int]]) -> Table:
     names = [output.printable(label) for label in labels]
     if len(names) <= _MOST_CONFUSION_LABELS:

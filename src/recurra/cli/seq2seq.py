@@ -11,7 +11,7 @@ from rich.text import Text
 
 from recurra.cli import output
 from recurra.cli.registry import Seq2SeqFlags
-from recurra.cli.scores import show_training
+from recurra.cli.scores import show_training, unscored
 from recurra.data.text.pairs import read_pairs, read_sources, read_training_pairs
 from recurra.errors import InputError
 
@@ -57,6 +57,17 @@ def evaluate(model: Seq2Seq, data: Path, flags: Seq2SeqFlags) -> tuple[dict[str,
     scores = model.evaluate(pairs.sources, pairs.targets, **_search(flags))
     _show_notes(model, pairs.sources, notes)
     return scores, Text(f"Scores: {_headline(scores)}.\nsacreBLEU: {scores['bleu_signature']}")
+
+
+def inspected(model: Seq2Seq, data: Path, flags: Seq2SeqFlags, notes: list[str]) -> dict[str, Any]:
+    try:
+        pairs = read_pairs(data, flags.references, flags, notes, model.columns_)
+    except InputError as error:
+        if flags.label or flags.references:
+            raise
+        notes[:] = [unscored(error)]
+        return {"examples": read_sources(data, flags, notes, model.columns_)}
+    return {"data": (pairs.sources, pairs.targets)}
 
 
 def _search(flags: Seq2SeqFlags) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 
 from recurra.cli import output
 from recurra.cli.registry import TagFlags
-from recurra.cli.scores import show_scores, show_training
+from recurra.cli.scores import show_scores, show_training, unscored
 from recurra.data.decoding import format_suffix
 from recurra.data.text.conll import Conll, is_columns
 from recurra.data.text.lines import is_stdin, read_lines
@@ -43,7 +43,7 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
     notes: list[str] = []
     lines = read_lines(data, flags.encoding, notes)
     output.console.print(output.notes(notes))
-    if not flags.tokenize and (_COLUMN_FILES.fullmatch(format_suffix(data)) or is_columns(lines, model.tags_)):
+    if not flags.tokenize and _is_conll(model, data, lines):
         conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
         return conll.with_tags(model.predict(conll.words(columns["text"])), columns["label"])
     tokens = split_texts(lines, "word" if flags.tokenize else "space")
@@ -57,6 +57,19 @@ def evaluate(model: Tagger, data: Path, flags: TagFlags) -> tuple[dict[str, Any]
     scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_))
     output.console.print(output.notes(notes))
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
+
+
+def inspected(model: Tagger, data: Path, flags: TagFlags, notes: list[str]) -> dict[str, Any]:
+    lines = read_lines(data, flags.encoding, notes)
+    if not (flags.text or flags.label or _is_conll(model, data, lines)):
+        notes.append(unscored(f"{_name(data)} has a sentence a line, and no tags."))
+        return {"examples": lines}
+    conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
+    return {"data": (conll.words(columns["text"]), conll.tags(columns["label"], columns["text"]))}
+
+
+def _is_conll(model: Tagger, data: Path | None, lines: list[str]) -> bool:
+    return bool(_COLUMN_FILES.fullmatch(format_suffix(data))) or is_columns(lines, model.tags_)
 
 
 def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> tuple[list, list]:

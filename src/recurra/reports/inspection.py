@@ -30,13 +30,15 @@ def inspect(
     *,
     examples: Iterable[Any] = (),
     start: Any = None,
+    encoding: str | None = None,
     source: str = "",
     notes: Sequence[str] = (),
 ) -> None:
     """Write one HTML page, which needs no network, about what is inside a fitted model.
 
     `data` is like `valid` in `fit`: a table, a text, or a pair of inputs and answers. `examples` are texts to show,
-    and `start` is where a forecaster's backtest begins. `source` names the data, and `notes` are added to the page.
+    `start` is where a forecaster's backtest begins, and `encoding` is that of a language model's file.
+    `source` names the data on the page, and `notes` are added at its end.
     For a bare recurrent layer, `data` is its input and `examples` may label the first sequence's steps.
     """
     check_writable(path)
@@ -47,9 +49,8 @@ def inspect(
     task = model._task_name()
     if (examples and task == "forecast") or (start is not None and (task != "forecast" or data is None)):
         raise InputError("Examples are for the text models, and a start is for a forecaster with data.")
-    view: View = import_module(f"recurra.reports.tasks.{task}").view(
-        model, Given(data, examples, source or "the data", start)
-    )
+    given = Given(data, examples, source or "the data", start, encoding)
+    view: View = import_module(f"recurra.reports.tasks.{task}").view(model, given)
 
     parts = [*parts_of(view.networks), *view.other_parts]
     flowing = [own._replace(unit=_lookup(view.units, own.name)) for own in _readings(view.networks, view.flow)]

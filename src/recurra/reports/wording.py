@@ -1,9 +1,14 @@
 """Numbers and training runs in words."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from recurra.data.tables.cells import counted as counted
-from recurra.training import History
+
+if TYPE_CHECKING:  # an exported model runs without torch
+    from recurra.training import History
 
 
 def number(value: float, digits: int = 4) -> str:

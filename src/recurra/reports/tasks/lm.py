@@ -84,13 +84,16 @@ def surprises(model: LanguageModel, corpus: Corpus) -> tuple[np.ndarray, np.ndar
 
 
 def _written(model: LanguageModel, count: int) -> Corpus:
-    ids = [LINE_END, *draw_tokens(model.network_, [LINE_END], Sampling(max_tokens=count, temperature=1.0, seed=0))]
+    ids = [
+        LINE_END,
+        *draw_tokens(model.network_.reader(), [LINE_END], Sampling(max_tokens=count, temperature=1.0, seed=0)),
+    ]
     return Corpus(np.array(ids), model.tokens_, np.arange(len(model.tokens_)))
 
 
 def _first_tokens(model: LanguageModel, given: Given) -> tuple[Corpus, bool]:
     """And whether they are the whole text."""
-    blocks, taken, size = read_blocks(given.data, None, []), [], 0
+    blocks, taken, size = read_blocks(given.data, given.encoding, []), [], 0
     while size < 10 * _SCORED_TOKENS and (block := next(blocks, None)):
         taken.append(block)
         size += sum(map(len, block.lines)) + len(block.lines)

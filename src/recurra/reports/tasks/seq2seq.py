@@ -15,8 +15,9 @@ from recurra.reports.tasks.texts import MOST_EXAMPLES, Inputs, sample_rows, shar
 from recurra.reports.tasks.view import FLOW_TOKENS, Given, Probe, View
 from recurra.reports.wording import percent
 from recurra.tasks.seq2seq.metrics import output_scores
-from recurra.tasks.seq2seq.model import Seq2Seq, _aligned
+from recurra.tasks.seq2seq.model import Seq2Seq
 from recurra.tasks.seq2seq.options import SearchOptions
+from recurra.tasks.seq2seq.predicting import aligned
 from recurra.tasks.seq2seq.search import beam_search
 from recurra.tasks.words.inputs import as_pair, as_texts
 
@@ -51,7 +52,7 @@ def view(model: Seq2Seq, given: Given) -> View:
     length = FLOW_TOKENS if data or examples else min(FLOW_TOKENS, model._lengths.longest_source)
     inputs = Inputs.choose(data, examples, given, words, length, "source")
     flow, shown = decode(model, inputs.flow), decode(model, [inputs.shown])
-    aligned = examples[:MOST_EXAMPLES] or sorted(data, key=len)[len(data) // 2 :: max(len(data) // 6, 1)][:_ALIGNMENTS]
+    drawn = examples[:MOST_EXAMPLES] or sorted(data, key=len)[len(data) // 2 :: max(len(data) // 6, 1)][:_ALIGNMENTS]
     scored = given.source if sources else "held-out pairs"
     context = "attends to every source token" if network.attention else "sees only the encoder's last states"
     return View(
@@ -63,9 +64,7 @@ def view(model: Seq2Seq, given: Given) -> View:
         sections=[
             Section("Scores", blocks or ["Give pairs of sources and targets to see scores."]),
             _attention_section(
-                model,
-                [row for row in aligned if row] or [inputs.shown],
-                "" if data or examples else inputs.shown_origin,
+                model, [row for row in drawn if row] or [inputs.shown], "" if data or examples else inputs.shown_origin
             ),
         ],
         flow=Probe(lambda: _force(model, flow), f"{inputs.flow_origin} The decoder read its own outputs for them."),
@@ -80,7 +79,7 @@ def view(model: Seq2Seq, given: Given) -> View:
 def decode(model: Seq2Seq, rows: list[list[str]]) -> Decoded:
     """The best output for each row of source tokens, by the search that `predict` runs."""
     sources = _ragged([[*model._encoder.source.vocabulary.ids(row), EOS] for row in rows])
-    limits = model._lengths.limits(sources.lengths).clamp(max=FLOW_TOKENS)
+    limits = model._lengths.limits(sources.lengths).clip(max=FLOW_TOKENS)
     found = dict(beam_search(model._network, sources, limits, SearchOptions()))
     return Decoded(sources, _ragged([[id for id in found[row][0][0] if id != PAD] for row in range(len(rows))]))
 
@@ -112,7 +111,7 @@ def _force(model: Seq2Seq, decoded: Decoded) -> None:
 
 
 def _scored(model: Seq2Seq, given: Given) -> tuple[list[str], dict[str, Any], list[Block]]:
-    sources, targets = _aligned(*as_pair(given.data, "sources, targets", "data"))
+    sources, targets = aligned(*as_pair(given.data, "sources, targets", "data"))
     rows = sample_rows(sources, _SCORED_PAIRS, _SCORED_CHARACTERS)
     lengths = model._encoder.sources([sources[row] for row in rows]).lengths - 1
     kept = np.flatnonzero(lengths <= max(model.max_length, FLOW_TOKENS))

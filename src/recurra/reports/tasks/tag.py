@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from recurra.data.text.splitting import Tokens
 from recurra.reports.blocks import Block, Passage, Section, Shaded
 from recurra.reports.page import cut
 from recurra.reports.tasks.scores import scores_section, with_few_unseen
@@ -38,11 +37,6 @@ def view(model: Tagger, given: Given) -> View:
         scores = tagging_scores(tags, predicted, model.tags_)
         shown += _worst(sentences, tags, predicted)
 
-    def run(rows: list[list[str]]) -> None:
-        network(
-            model._encoder.encode(Tokens.from_lists(rows)).batch(np.arange(len(rows)), network.output.weight.device)
-        )
-
     some = [sentences[row] for row in sample_rows(sentences, 200)]
     inputs = Inputs.choose(some, examples, given, model._encoder.words.words, FLOW_TOKENS, "sentence")
     scored = given.source if sentences else "held-out sentences"
@@ -59,9 +53,9 @@ def view(model: Tagger, given: Given) -> View:
             Section("Tagged sentences", shown) if shown else None,
             pairs_section(model),
         ],
-        flow=Probe(lambda: run(inputs.flow), inputs.flow_origin),
+        flow=Probe(lambda: model.predict(inputs.flow), inputs.flow_origin),
         units={"speller": "character", "": "word"},
-        heat=Probe(lambda: run([inputs.shown]), inputs.shown_origin),
+        heat=Probe(lambda: model.predict([inputs.shown]), inputs.shown_origin),
         labels={"encoder": inputs.shown},
     )
 

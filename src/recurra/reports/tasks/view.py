@@ -21,6 +21,7 @@ class Given:
     examples: Sequence[Any]
     source: str
     start: Any
+    encoding: str | None
 
 
 @dataclass(frozen=True)
