@@ -35,7 +35,7 @@ def test_the_page_is_self_contained_and_user_text_stays_text(tmp_path, series, r
         recurra.forecast_report(shown, tmp_path / "r.html", source=ODD)
         page = Page(tmp_path / "r.html")
         assert "script" not in page.tags
-        assert all(link.startswith("#") for link in page.links)
+        assert all(link.startswith(("#", "data:")) for link in page.links)
         assert page.tags.count("svg") >= min(series, 6)
         assert f"Forecast of {ODD}" in page.text
         assert ("last value" in page.text) >= (rows > 100)

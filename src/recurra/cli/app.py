@@ -52,7 +52,7 @@ def build_app(words: list[str]) -> typer.Typer:
     for name, task in COMMANDS.items():
         flags = training_flags(task, "train") if wanted("train", name) else []
         train.command(name, help=task.help)(with_flags(_trainer(name), flags))
-    for name, command in (("predict", predict), ("evaluate", evaluate)):
+    for name, command in (("predict", predict), ("evaluate", evaluate), ("inspect", inspect)):
         groups = [*((task.flags, None) for task in COMMANDS.values()), *_OVERRIDES.items()] if wanted(name) else []
         app.command()(with_flags(command, [flag for group, only in groups for flag in flags_of(group, name, only)]))
     app.command()(with_flags(generate, flags_of(Sampling, "generate") if wanted("generate") else []))
@@ -145,6 +145,30 @@ def evaluate(
         output.write(output.to_json(scores))
     else:
         output.results.print(shown)
+
+
+def inspect(
+    model: Model,
+    out: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The page to write.", show_default=False)],
+    data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="Data to score and to show.")] = None,
+    examples: Annotated[
+        list[str] | None, typer.Option("--example", metavar="TEXT", help="A text to show. Repeat for several.")
+    ] = None,
+    **given: Any,
+) -> None:
+    """Write one HTML page about what is inside a saved model."""
+    _check_paths([model, data, *_files_in(given)], [out])
+    if str(out) == "-":
+        raise InputError("The page is written to a file. Name one, such as report.html.")
+    if is_onnx(model):
+        raise InputError(f"{model} is an ONNX file. Name the saved model that it was exported from.")
+    loaded, task, flags = _saved_model(model, given)
+    notes: list[str] = []
+    read = task.load().inspected(loaded, data, flags, notes) | {"source": data.resolve().name} if data else {}
+    read["examples"] = [*(examples or ()), *read.get("examples", ())]
+    output.console.print(output.notes(notes))
+    recurra.inspect(loaded, out, start=getattr(flags, "start", None), notes=notes, **read)
+    output.say(f"Wrote the page to {out}.")
 
 
 def generate(

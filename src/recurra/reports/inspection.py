@@ -43,8 +43,10 @@ def inspect(
     """
     check_writable(path)
     examples = as_list([examples] if isinstance(examples, str) else examples, "examples must be a list of texts")
-    if not isinstance(model, Task):
+    if is_recurrent(model):
         return _inspect_layer(model, path, data, examples)
+    if not isinstance(model, Task):
+        raise InputError(f"inspect needs a fitted model or a recurrent layer, not a {type(model).__name__}.")
     model._require_fitted()
     task = model._task_name()
     if (examples and task == "forecast") or (start is not None and (task != "forecast" or data is None)):

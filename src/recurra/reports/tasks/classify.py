@@ -49,9 +49,10 @@ def view(model: TextClassifier, given: Given) -> View:
     some = [texts[row] for row in sample_rows(texts, 200)]
     inputs = Inputs.choose(rows(some), rows(examples), given, pipeline.vocabulary.words, FLOW_TOKENS, "text")
     networks = voters.networks
+    kind = "labels" if model._labels.multi_label else "classes"
     pools = set(networks[0].shape.pooling) != {"last"}
     return View(
-        title=f"Inside a text classifier of {len(model.classes_):,} {'labels' if model._labels.multi_label else 'classes'}",
+        title=f"Inside a text classifier of {len(model.classes_):,} {kind}",
         summary=_summary(model),
         networks=networks[0]
         if len(networks) == 1

@@ -75,7 +75,7 @@ def view(model: Forecaster, given: Given) -> View:
 
 def _summary(model: Forecaster) -> str:
     if model.settings_.recipe == "textbook":
-        return "The recurrent layers read a window of z-scores, and one linear layer turns the last state into the forecast."
+        return "The recurrent layers read a window of z-scores, and a linear layer forecasts from the last state."
     shares = sorted({choice.network_share * (not choice.naive_season) for choice in model._model.choices})
     used = f"{shares[0]:.0%}" + f" to {shares[-1]:.0%}" * (len(shares) > 1)
     return (

@@ -26,7 +26,7 @@ def scores_section(scores: dict[str, Any] | None, measured_on: str, *more: Block
     confusion, unseen = scores.get("confusion"), scores["unseen_labels"]
     accuracy = "All labels are right on" if scores.get("multi_label") else "Accuracy is"
     blocks = [
-        f"Measured on {measured_on}. {accuracy} {percent(scores['accuracy'])}, and macro F1 is {scores['macro_f1']:.3f}.",
+        f"Measured on {measured_on}. {accuracy} {percent(scores['accuracy'])}; macro F1 {scores['macro_f1']:.3f}.",
         *(_confusion_blocks(list(map(str, confusion["labels"])), np.array(confusion["matrix"])) if confusion else ()),
         Folded(
             heading,
@@ -39,7 +39,7 @@ def scores_section(scores: dict[str, Any] | None, measured_on: str, *more: Block
 
 
 def with_few_unseen(rows: list[list[Any]], known: Iterable[Any]) -> list[list[Any]]:
-    """Rare labels that training never showed become one: the wrong column could hold thousands, a matrix of billions."""
+    """Rare labels that training never showed become one. The wrong column could hold enough to fill the memory."""
     kept = set(known)
     unseen = Counter(label for row in rows for label in row if label not in kept)
     kept |= {label for label, _ in unseen.most_common(_NAMED_UNSEEN)}
