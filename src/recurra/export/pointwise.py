@@ -88,17 +88,19 @@ def _nan_to_num(p: Printer, out: Value, x: Value, nan: float | None = None) -> s
 
 
 def _copysign(p: Printer, out: Value, x: Value, sign: Value) -> str:
-    signs = p.op("Sign", p.op("Add", p.op("Sign", p(sign, out.dtype)), p(0.5, out.dtype)))  # zero counts as positive
+    is_negative = p.builder.cast(p.op("Less", p(sign), p(0, sign.dtype)), numpy_type(out.dtype))
+    signs = p.op("Sub", p(1, out.dtype), p.op("Add", is_negative, is_negative))  # far faster than Sign or Where
     return p.op("Mul", p.op("Abs", p(x, out.dtype)), signs)
 
 
 RULES: dict[str, Rule] = {
     **{name: partial(_function, name) for name in FUNCTIONS},
-    **{name: partial(_in_float64, name) for name in IN_FLOAT64},
+    **{name: partial(_in_float64, name) for name in ("expm1", "sinh", "asinh")},
     **{name: partial(_comparison, name) for name in COMPARISONS},
     **{f"{kind}_{name}": partial(_logic, op) for name, op in _LOGIC.items() for kind in ("logical", "bitwise")},
     **dict.fromkeys(("clamp", "clamp_min"), _clamp),
     "clamp_max": lambda p, out, x, high: _clamp(p, out, x, None, high),
+    "log1p": lambda p, out, x: p.op("Log", p.op("Add", p(x, out.dtype), p(1, out.dtype))),  # float64 is slow here
     "rsub": lambda p, out, x, other, alpha=1: _function("sub", p, out, other, x, alpha=alpha),
     "isnan": lambda p, out, x: p.op("IsNaN", p(x)),
     "where": _where,
