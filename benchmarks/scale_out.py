@@ -20,6 +20,7 @@ RUNS = {
     "lm": "ptb/ptb.train.txt --epochs 1 --hidden-size 128 --batch-size 64",
     "seq2seq": "tatoeba_cmn/cmn.txt --epochs 2 --hidden-size 96 --num-layers 1",
 }
+METRICS = {"forecast": "mae", "classify": "accuracy", "tag": "accuracy", "lm": "perplexity", "seq2seq": "chrf"}
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 WAYS = {"one-thread": ([], 1), "two-threads": ([], 2), "two-processes": (TORCHRUN, 1)}
 
@@ -38,9 +39,10 @@ with tempfile.TemporaryDirectory() as scratch:
             environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
             started = perf_counter()
             subprocess.run([sys.executable, *launcher, *command], env=environment, check=True, capture_output=True)
-            seconds, history = perf_counter() - started, recurra.load(model).history_
+            seconds, fitted = perf_counter() - started, recurra.load(model)
+            history, scores = fitted.history_, fitted.holdout_.overall.iloc[0] if task == "forecast" else fitted.held_out_
             print(
-                f"{task:8} {way:13} held-out {history.metric} {history.best.valid_loss:.4f}, {history.steps:,} steps"
+                f"{task:8} {way:13} held-out {METRICS[task]} {scores[METRICS[task]]:.4g}, {history.steps:,} steps"
                 f" in {history.seconds:.1f} s, whole command {seconds:.1f} s",
                 flush=True,
             )
