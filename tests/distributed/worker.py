@@ -17,6 +17,7 @@ from recurra.training import Budget, Checkpoint, Objective, Optimization, checkp
 from recurra.training.processes import join
 
 FOLDER, RANK = Path(sys.argv[1]), int(os.environ["RANK"])
+recurra.training.processes._POLL_SECONDS = 0  # so that each signal takes effect at its own step
 
 
 def toy(processes, spoil=lambda step: 1.0, budget=None):

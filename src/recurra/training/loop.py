@@ -130,14 +130,14 @@ class _Run(RunState):
     def after_step(self, bar: ProgressBar) -> str | None:
         """Move the schedule on, then check and save if that is due. Returns a reason to stop."""
         at, processes = self.at, self.processes
-        share_of_time, is_overdue, must_save, interrupted = processes.largest(
+        share_of_time, is_overdue, must_save, interrupted = processes.poll(
             self.share_of_time(), self.check_is_overdue(), self.checkpoint.is_due(), processes.interrupted
         )
         if interrupted:
             return "interrupted"
         if share_of_time >= 1:
             return "time limit"
-        at.progress = max(self.epoch() / (self.budget.epochs or math.inf), share_of_time)
+        at.progress = max(at.progress, self.epoch() / (self.budget.epochs or math.inf), share_of_time)
         bar.show_step(at.progress, self.seconds(), self.recent[-1][0])
         due = self.budget.is_check(at.steps_in_epoch) or (at.progress == share_of_time and is_overdue)
         if due and (reason := self.check(bar)):

@@ -6,9 +6,10 @@ import signal
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from recurra.errors import InputError
 
 T = TypeVar("T")
 
+_POLL_SECONDS = 0.1  # asking takes about a millisecond, a good part of a small step
 _ALL_KNOW = "known_to_all_processes"  # marks an exception that every process is raising
 
 
@@ -42,9 +44,9 @@ class Processes:
         """The value of the first process, which settles whatever depends on a clock or a machine."""
         return self.gather(value if self.rank == 0 else None)[0]  # type: ignore[return-value]
 
-    def largest(self, *numbers: float) -> list[float]:
-        """The largest of each number. It is fast enough for every step, and works only inside `stepping`."""
-        return list(numbers)
+    def poll(self, *signals: float) -> Sequence[float]:
+        """After each step: the largest of each signal in any process, or zeros if it is too soon to ask again."""
+        return signals
 
     def all_know(self, error: BaseException) -> bool:
         """Whether every process is ending for this error."""
@@ -97,10 +99,16 @@ class Group(Processes):
                 raise error
         return list(values)
 
-    def largest(self, *numbers: float) -> list[float]:
-        tensor = torch.tensor(numbers, dtype=torch.float64)
-        dist.all_reduce(tensor, dist.ReduceOp.MAX, self._groups["cpu"])
-        return tensor.tolist()
+    def poll(self, *signals: float) -> Sequence[float]:
+        self._steps_unpolled += 1
+        if self._steps_unpolled < self._steps_a_poll:
+            return [0.0] * len(signals)
+        own = torch.tensor([*signals, perf_counter() - self._polled], dtype=torch.float64)
+        dist.all_reduce(own, dist.ReduceOp.MAX, self._groups["cpu"])
+        *largest, seconds = own.tolist()
+        self._steps_a_poll = int(self._steps_unpolled * min(_POLL_SECONDS / seconds, 2.0))
+        self._steps_unpolled, self._polled = 0, perf_counter()
+        return largest
 
     def write_once(self, key: str, write: Callable[[], None]) -> None:
         # Through the store, not a collective: a script may well save in one process only.
@@ -136,6 +144,7 @@ class Group(Processes):
     @contextmanager
     def stepping(self) -> Iterator[None]:
         self.gather(None)
+        self._steps_unpolled, self._steps_a_poll, self._polled = 0, 1, perf_counter()
         self.interrupted, handles_signals = False, threading.current_thread() is threading.main_thread()
         if handles_signals:
             usual = signal.signal(signal.SIGINT, lambda *_: setattr(self, "interrupted", True))
