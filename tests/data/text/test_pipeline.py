@@ -94,3 +94,9 @@ def test_max_length_counts_what_stop_words_leave():
     encoded = fit(stop_words=["the"], max_length=2).split(["the cat sat on", "the"])
     assert (encoded[0], encoded[1]) == (["cat", "sat"], [])
     assert np.array_equal(encoded.codes.lengths, [2, 0])
+
+
+def test_subwords_are_the_same_each_time_when_the_alphabet_does_not_fit():
+    texts = ["aa " + chr(0x4E00 + number) for number in range(200)]
+    words = TextPipeline.fit(texts, TokenOptions(unit="bpe", vocab_size=20)).vocabulary.words
+    assert set(words) == {"▁", "a", *(text[-1] for text in texts[:18])}

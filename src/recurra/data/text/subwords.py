@@ -1,6 +1,7 @@
 """Byte-pair encoding, by Hugging Face `tokenizers`."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -30,11 +31,15 @@ class Subwords:
 
     @classmethod
     def learn(cls, texts: Iterable[str], size: int) -> "Subwords":
-        tokenizer = _tokenizer()
+        tokenizer, spaced = _tokenizer(), [_encodable(" ".join(text.split())) for text in texts]
         trainer = trainers.BpeTrainer(
-            vocab_size=size + 1, limit_alphabet=size, special_tokens=[SPECIALS[UNK]], show_progress=False
+            vocab_size=size + 1,
+            limit_alphabet=size,
+            initial_alphabet=_alphabet(spaced, size),
+            special_tokens=[SPECIALS[UNK]],
+            show_progress=False,
         )
-        tokenizer.train_from_iterator((_encodable(" ".join(text.split())) for text in texts), trainer)
+        tokenizer.train_from_iterator(spaced, trainer)
         return cls(tokenizer.to_str())
 
     def split(self, texts: Sequence[str]) -> Tokens:
@@ -52,6 +57,14 @@ class Subwords:
 def _encodable(text: str) -> str:
     """Rust takes no lone surrogate, which a Python string may hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _alphabet(texts: list[str], size: int) -> list[str]:
+    """The characters to keep, if not all fit. Among equally rare ones, the trainer would pick others in each run."""
+    if len(set().union(*texts)) < size:
+        return []
+    counts = Counter("".join(texts).replace(" ", "").replace(_WORD_START, ""))
+    return [_WORD_START, *sorted(counts, key=lambda character: (-counts[character], character))[: size - 1]]
 
 
 def _tokenizer(**learnt: Any) -> Tokenizer:
