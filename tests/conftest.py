@@ -2,6 +2,6 @@ import os
 from contextlib import suppress
 from unittest import mock
 
-# Triton settles at import whether its own functions are interpreted, and torch.compile may be the first to import it.
+# Triton settles at import whether functions are interpreted, and torch.compile may be the first to import it.
 with mock.patch.dict(os.environ, TRITON_INTERPRET="1"), suppress(ImportError):
-    import triton.language  # noqa: F401
+    import recurra.kernels.gpu.functions  # noqa: F401

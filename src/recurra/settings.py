@@ -2,7 +2,7 @@
 
 import os
 
-# The Triton kernels, CUDA graphs and device="auto" have not run on a GPU. benchmarks/gpu.py is what would clear them.
+# The Triton kernels, CUDA graphs and device="auto" have not run on a GPU. benchmarks/layers/gpu.py would clear them.
 GPU_PATHS_BY_DEFAULT = False
 
 

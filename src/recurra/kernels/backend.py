@@ -92,8 +92,9 @@ def _choose_on_gpu(tensors: Sequence[Tensor], batch: Batch, width: int, torch_ca
 
 def cudnn_is_faster(batch: Batch, width: int, dtype: torch.dtype) -> bool:
     """cuDNN has a persistent kernel for dense, narrow layers outside bfloat16, and better matmuls for huge steps."""
-    is_dense = batch.lengths is None and batch.batch_sizes is None
-    return is_dense and width <= 128 and dtype is not bfloat16 or batch.size * width**2 >= 2**27
+    if batch.lengths is not None:  # it would need them packed, which no CUDA graph can do
+        return False
+    return batch.batch_sizes is None and width <= 128 and dtype is not bfloat16 or batch.size * width**2 >= 2**27
 
 
 def working_dtype(x: Tensor) -> torch.dtype:

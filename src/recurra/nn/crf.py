@@ -1,9 +1,11 @@
 """A linear-chain conditional random field.
 
-Its recursions are a few operations on a few numbers at each step, so they run as compiled loops on the CPU, wherever
-the scores live: in torch, each step would cost more in launches than the whole sequence does here.
+Its recursions are a few operations on a few numbers at each step, so they run as compiled loops on the CPU: in torch,
+each step would cost more in launches than the whole sequence does here. Only where the GPU kernels are on does the
+loss stay on the device, so that a CUDA graph can hold it.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from recurra.jit import compiled
+from recurra.kernels.batch import in_cuda_graph
+from recurra.nn.crf_scan import ScannedLoss
+from recurra.settings import uses_gpu_paths
 from recurra.viterbi import viterbi
 
 
@@ -31,13 +36,11 @@ class CRF(nn.Module):
 
     def forward(self, scores: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         """The negative log-likelihood, summed over the batch. scores: (batch, steps, tags); tags: (batch, steps)."""
-        steps, gold = self._checked(scores, lengths), _host(tags, torch.int64)
-        if gold.shape != scores.shape[:2]:
-            raise ValueError(f"tags must be shaped {tuple(scores.shape[:2])}, not {gold.shape}")
-        used = gold[np.arange(gold.shape[1]) < steps[:, None]]
-        if ((used < 0) | (used >= scores.shape[2])).any():
-            raise ValueError(f"tags must lie between 0 and {scores.shape[2] - 1}")
-        return _NegativeLogLikelihood.apply(scores, self.constrained(), gold, steps)
+        if scores.is_cpu or not uses_gpu_paths():
+            return _NegativeLogLikelihood.apply(scores, self.constrained(), *self._checked_gold(scores, tags, lengths))
+        if not in_cuda_graph(scores):
+            self._checked_gold(scores, tags, lengths)
+        return self._scanned_loss(scores.float(), self.constrained(), tags.to(scores.device), lengths.to(scores.device))
 
     def decode(self, scores: Tensor, lengths: Tensor) -> Tensor:
         """The best sequence of tags, (batch, steps), with zeros past each length."""
@@ -46,6 +49,19 @@ class CRF(nn.Module):
 
     def constrained(self) -> Tensor:
         return self.transitions.masked_fill(~self.allowed, -torch.inf)
+
+    @cached_property
+    def _scanned_loss(self) -> ScannedLoss:
+        return ScannedLoss()
+
+    def _checked_gold(self, scores: Tensor, tags: Tensor, lengths: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        steps, gold = self._checked(scores, lengths), _host(tags, torch.int64)
+        if gold.shape != scores.shape[:2]:
+            raise ValueError(f"tags must be shaped {tuple(scores.shape[:2])}, not {gold.shape}")
+        used = gold[np.arange(gold.shape[1]) < steps[:, None]]
+        if ((used < 0) | (used >= scores.shape[2])).any():
+            raise ValueError(f"tags must lie between 0 and {scores.shape[2] - 1}")
+        return gold, steps
 
     def _checked(self, scores: Tensor, lengths: Tensor) -> np.ndarray:
         steps = _host(lengths, torch.int64)

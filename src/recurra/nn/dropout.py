@@ -6,8 +6,10 @@ from torch import Tensor
 _LEVELS = 128
 
 
-def dropout(x: Tensor, share: float) -> Tensor:
+def dropout(x: Tensor, share: float | Tensor) -> Tensor:
     """`torch.dropout` in training mode. On a CPU one draw decides eight entries, and `share` is cut to 128ths."""
+    if isinstance(share, Tensor):  # which may change between replays of a CUDA graph
+        return x * ((torch.rand_like(x) >= share) / (1 - share))
     if not x.is_cpu:
         return torch.dropout(x, share, True)
     dropped = int(share * _LEVELS)

@@ -14,6 +14,7 @@ from torch import nn
 from recurra.errors import InputError
 from recurra.files import PathLike, remove_drafts
 from recurra.options import check_options
+from recurra.settings import uses_gpu_paths
 from recurra.tasks.identity import comparable, digest
 from recurra.tasks.options import OptimizerOptions, RunOptions, TaskOptions
 from recurra.training import ALONE, Budget, Check, Checkpoint, History, Objective, Optimization, seeded, train
@@ -49,10 +50,9 @@ class Fitting(TaskOptions):
         return {}
 
     def _device(self) -> torch.device:
+        automatic = "cuda" if uses_gpu_paths() and torch.cuda.is_available() else "cpu"
         try:
-            device = torch.device(
-                self.device if self.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
-            )
+            device = torch.device(automatic if self.device == "auto" else self.device)
         except (RuntimeError, TypeError):
             device = None
         if device is None or device.type not in ("cpu", "cuda"):
@@ -92,6 +92,8 @@ class Fitting(TaskOptions):
             raise
         self._is_kept_whole = checkpoint.is_current
         del self._start, self._checkpoint
+        if self.device == "auto" and torch.cuda.is_available() and not uses_gpu_paths():
+            self.notes_.append("This trained on the CPU. Training on a GPU is untested; device=cuda tries it.")
         if self.history_.interrupted:
             self.notes_.append("Training was interrupted; this is the best model up to then.")
         if skipped := sum(check.skipped for check in self.history_.checks):

@@ -18,6 +18,8 @@ class Objective:
     `rate_scales` multiplies the learning rate of the parameters whose names start with each key.
     `carried` holds whatever one batch hands on to the next, as tensors and plain values, so that checkpoints keep it.
     `sparse` names the weights that get sparse gradients other than through an `nn.Embedding`.
+    `for_graph` pads a batch to one of a few shapes, and vouches that `loss` can be replayed as a CUDA graph: it reads
+    only the batch's tensors, which the step has moved to the device, and never waits for a result.
 
     Among several processes, each draws the same batches and yields its own share of them (`Processes.share`). The
     mean of their losses must be the loss of the whole batch.
@@ -30,6 +32,7 @@ class Objective:
     rate_scales: Mapping[str, float] = field(default_factory=dict)
     carried: dict[str, Any] = field(default_factory=dict)
     sparse: Sequence[Tensor] = ()
+    for_graph: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)

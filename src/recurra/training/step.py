@@ -8,7 +8,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
+from recurra.settings import uses_gpu_paths
+from recurra.training.graphs import GraphedStep
 from recurra.training.optimizer import Optimizer
 from recurra.training.plan import Objective
 from recurra.training.processes import Group, Processes
@@ -21,7 +24,9 @@ def training_step(
     network: nn.Module, objective: Objective, optimizer: Optimizer, processes: Processes
 ) -> Iterator[Step]:
     if not isinstance(processes, Group):
-        yield LocalStep(objective, optimizer)
+        local, device = LocalStep(objective, optimizer), optimizer.device
+        is_graphed = device.type != "cpu" and objective.for_graph and uses_gpu_paths()
+        yield GraphedStep(local, objective, device) if is_graphed else local
         return
     step = SharedStep(network, objective, optimizer, processes.for_gradients(optimizer.device))
     try:
@@ -31,6 +36,12 @@ def training_step(
         gc.collect()
 
 
+def on_device(batch: Any, device: torch.device) -> Any:
+    if device.type == "cpu":
+        return batch
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), batch)
+
+
 class LocalStep:
     """Forward, backward and update, free of any wait for the device."""
 
@@ -38,7 +49,7 @@ class LocalStep:
         self.objective, self.optimizer = objective, optimizer
 
     def __call__(self, batch: Any) -> tuple[Tensor, Tensor]:
-        loss = self.objective.loss(batch)
+        loss = self.objective.loss(on_device(batch, self.optimizer.device))
         loss.backward()
         loss = loss.detach()
         return loss, self.optimizer.step(loss)
@@ -61,7 +72,7 @@ class SharedStep:
         )
 
     def __call__(self, batch: Any) -> tuple[Tensor, Tensor]:
-        self.parallel(lambda: batch).backward()
+        self.parallel(lambda: on_device(batch, self.optimizer.device)).backward()
         for weight in self.sparse:
             weight.grad = self._averaged(weight)
         loss, self.loss.carrier.grad = self.loss.carrier.grad, None

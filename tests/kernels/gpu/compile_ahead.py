@@ -8,17 +8,20 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 import triton
 from torch.nn.utils.rnn import pack_padded_sequence
 from triton.backends.compiler import GPUTarget
+from user_cells import FORMULAS, INPUT, Composed, Formula
 
 from recurra import nn
 from recurra.kernels import backend
-from recurra.kernels.gpu import kernel
+from recurra.kernels.gpu import kernel, scan
 
 
 def pretend_to_have(capability, compiled):
@@ -35,6 +38,8 @@ def pretend_to_have(capability, compiled):
 
 def run_case(case):
     """A case is kind:hidden:dtype:input, such as LSTM:64:float32:packed."""
+    if case.startswith("own"):
+        return run_own_cell(*case.split(":")[1:])
     kind, hidden, dtype, form = case.split(":")
     name, _, option = kind.partition("+")
     options = {"norm": {"layer_norm": True}, "cho": {"reset_after": False}, "drop": {"recurrent_dropout": 0.5}}
@@ -50,6 +55,13 @@ def run_case(case):
             layer(pack_padded_sequence(x, marks["lengths"]))[0].data.sum().backward()
         else:
             layer(x, **marks if form == "ragged" else {})[0].sum().backward()
+
+
+def run_own_cell(name, kernels):
+    """A case is own:name:resident or own:name:spread, with a formula's name or a composed cell's seed."""
+    layer = nn.Recurrent(Composed(int(name)) if name.isdigit() else Formula(FORMULAS[name]))
+    with mock.patch.object(scan, "resident_kernels", lambda *_: ()) if kernels == "spread" else nullcontext():
+        layer(torch.zeros(3, 2, INPUT, requires_grad=True), lengths=[3, 1])[0].sum().backward()
 
 
 def resources(compiled):

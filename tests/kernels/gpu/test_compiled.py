@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from user_cells import FORMULAS
 
 SMALLEST_SHARED_BYTES, A100_SHARED_BYTES = 99 * 1024, 163 * 1024
 # Each case, and whether it is (spread, on tensor cores).
@@ -30,15 +31,27 @@ MORE = {
 }
 
 
-@pytest.mark.parametrize("cases", [QUICK, pytest.param(MORE, marks=pytest.mark.full)], ids=["quick", "more"])
-@pytest.mark.parametrize("capability", [80, 90, pytest.param(86, marks=pytest.mark.full)])
-def test_kernels_compile_once_for_all_sizes_and_fit(capability, cases):
+def compiled(capability, cases):
     script = Path(__file__).with_name("compile_ahead.py")
-    environment = os.environ | {"RECURRA_BACKEND": "fused", "TRITON_INTERPRET": "0"}
+    paths = os.pathsep.join([str(script.parents[2]), *sys.path])
+    environment = os.environ | {"RECURRA_BACKEND": "fused", "TRITON_INTERPRET": "0", "PYTHONPATH": paths}
     printed = subprocess.check_output([sys.executable, script, str(capability), *cases], env=environment, text=True)
     results = {result["case"]: result["kernels"] for result in map(json.loads, printed.splitlines())}
     assert list(results) == list(cases)
-    for case, kernels in results.items():
+    return results
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kernels", ["resident", "spread"])
+def test_users_cells_compile(kernels):
+    results = compiled(90, [f"own:{name}:{kernels}" for name in [*FORMULAS, *range(20)]])
+    assert {len(found) for found in results.values()} == {2}
+
+
+@pytest.mark.parametrize("cases", [QUICK, pytest.param(MORE, marks=pytest.mark.full)], ids=["quick", "more"])
+@pytest.mark.parametrize("capability", [80, 90, pytest.param(86, marks=pytest.mark.full)])
+def test_kernels_compile_once_for_all_sizes_and_fit(capability, cases):
+    for case, kernels in compiled(capability, cases).items():
         assert len(kernels) == 2, f"{case} has a forward and a backward kernel, whatever the batch and length"
         for kernel in kernels:
             assert (kernel["is_spread"], kernel["tensor_cores"]) == cases[case], case
@@ -46,3 +59,8 @@ def test_kernels_compile_once_for_all_sizes_and_fit(capability, cases):
             assert kernel["spilled"] == 0, case
             # A resident kernel that does not fit gives way to the spread one, which must fit anywhere.
             assert kernel["shared"] <= (SMALLEST_SHARED_BYTES if kernel["is_spread"] else A100_SHARED_BYTES), case
+
+
+@pytest.mark.full
+def test_the_script_for_a_gpu_gets_through_its_rehearsal():
+    subprocess.run([sys.executable, Path(__file__).parents[3] / "benchmarks/layers/gpu.py"], check=True)

@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_map
 from user_cells import CELLS, FORMULAS, HIDDEN, INPUT, Composed, Formula
 
 from recurra import nn
+from recurra.nn.crf import CRF
+from recurra.nn.crf_scan import ScannedLoss
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about the junk in unused columns
 
@@ -247,3 +249,48 @@ def test_each_cell_follows_its_tf32_switch(interpreter, monkeypatch):
         for layer in (nn.GRU(2, 3), nn.Recurrent(torch.nn.GRUCell(2, 3))):
             layer(torch.zeros(1, 1, 2))
     assert precisions[:4] == ["tf32", "ieee", "ieee", "tf32"]
+
+
+def test_the_crfs_loss_as_a_scan(kernels):
+    torch.manual_seed(0)
+    crf = CRF(3, allowed=~torch.eye(4, dtype=torch.bool))
+    torch.nn.init.normal_(crf.transitions)
+    scores, lengths = 5 * torch.randn(3, 4, 3), torch.tensor([4, 0, 2])
+    scores[2, 2:], tags = torch.nan, torch.tensor([[0, 1, 0, 2], [1, 1, 1, 1], [2, 0, 0, 0]])
+    leaves = [scores.requires_grad_(), crf.transitions]
+    expected = values_and_gradients(lambda: crf(scores, tags, lengths), leaves)
+    assert_agree(
+        values_and_gradients(lambda: ScannedLoss()(scores, crf.constrained(), tags, lengths), leaves), expected
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_all_work_around_the_kernels_stays_on_the_device(interpreter, monkeypatch, dtype):
+    """The meta device refuses CPU tensors as a GPU would."""
+    from recurra.cells import trace
+    from recurra.kernels import backend as choice
+    from recurra.kernels.gpu import kernel
+
+    def formula(m, a, h):
+        ramp = torch.linspace(0, 1, HIDDEN, device=a.device)
+        return m.norm(a) * ramp + h @ (m.matrix * m.mask) + torch.tensor([0.5] * HIDDEN, device=a.device)
+
+    def launch(printed, call, pointers):
+        marks = call.batch.layout.lengths, call.batch.layout.resets
+        devices.update(tensor.device.type for tensor in (*pointers[0], *pointers[1], *marks))
+
+    devices, cell, traceable = set(), Formula(formula), trace.traceable
+    del cell.plain
+    monkeypatch.setattr(kernel, "_launch", launch)
+    monkeypatch.setattr(choice, "_is_for_triton", lambda x: True)
+    monkeypatch.setattr("recurra.nn.layer.working_dtype", lambda x: x.dtype)
+    monkeypatch.setattr(trace, "traceable", lambda weight: traceable(torch.ones_like(weight, device="cpu")))
+    layer = nn.Recurrent(cell, bidirectional=True).to("meta", dtype)
+    x, h = (
+        torch.zeros(shape, device="meta", dtype=dtype, requires_grad=True) for shape in ((3, 2, INPUT), (2, 2, HIDDEN))
+    )
+    layer(x, h, lengths=[3, 1], resets=torch.zeros(3, 2, dtype=torch.bool))[0].sum().backward()
+    assert devices == {"meta"}
+    assert {(leaf.grad.device.type, leaf.grad.dtype) for leaf in (x, h, cell.matrix, cell.norm.bias)} == {
+        ("meta", dtype)
+    }

@@ -8,7 +8,7 @@ from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import EOS, PAD
 from recurra.tasks.seq2seq.encoding import Pairs
 from recurra.tasks.seq2seq.network import Seq2SeqNetwork, Shape
-from recurra.tasks.seq2seq.objective import total_loss
+from recurra.tasks.seq2seq.objective import Batch, total_loss
 from recurra.tasks.seq2seq.options import SearchOptions
 from recurra.tasks.seq2seq.search import beam_search
 
@@ -36,7 +36,7 @@ def search(network, sources, limits, **options):
 
 
 def log_probability(network, source, target):
-    return -total_loss(network, Pairs(ragged([source]), ragged([target])), 0.0).item()
+    return -total_loss(network, Batch.of(Pairs(ragged([source]), ragged([target]))), 0.0).item()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from recurra.tasks.classify.examples import Examples
 from recurra.tasks.classify.network import ClassifierNetwork
 from recurra.tasks.classify.recipe import NetworkPlan
 from recurra.tasks.classify.voters import Encoded, Voters
-from recurra.training import Objective, Processes
+from recurra.training import Objective, Processes, to_bucket
+
+Batch = tuple[list[Tensor], list[Tensor]]  # the network's arguments; the targets and their weights
 
 
 def objective_for(
@@ -23,24 +25,32 @@ def objective_for(
     plan: NetworkPlan,
     processes: Processes,
 ) -> Objective:
-    device = network.output.weight.device
-    targets, weights = (torch.from_numpy(array).to(device) for array in (examples.targets, examples.weights))
+    def answers(rows: np.ndarray) -> list[Tensor]:
+        return [torch.from_numpy(array[rows]) for array in (examples.targets, examples.weights)]
 
-    def batches(rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def batches(rng: np.random.Generator) -> Iterator[Batch]:
         for batch in training_batches(texts.ids.lengths[examples.train], plan.batch_size, rng):
-            yield examples.train[processes.share(batch)]
+            rows = examples.train[processes.share(batch)]
+            yield voters.inputs(network, texts, rows, examples.contributions[rows]), answers(rows)
 
-    def log_loss(logits: Tensor, rows: np.ndarray) -> Tensor:
+    def log_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         if examples.labels.exclusive:
-            return functional.cross_entropy(logits, targets[rows] * weights[rows])
-        return functional.binary_cross_entropy_with_logits(logits, targets[rows], weights[rows]) * logits.shape[1]
-
-    def loss(rows: np.ndarray) -> Tensor:
-        return log_loss(voters.run(network, texts, rows, examples.contributions[rows]), rows)
+            return functional.cross_entropy(logits, targets * weights)
+        return functional.binary_cross_entropy_with_logits(logits, targets, weights) * logits.shape[1]
 
     def validate() -> float:
         logits = torch.from_numpy(voters.network_logits(network, texts, examples.held))
-        return float(log_loss(logits.to(device), examples.held))
+        return float(log_loss(logits, *answers(examples.held)))
 
-    rate_scales = {"embedding.": plan.embedding_rate}
-    return Objective(batches, loss, validate if len(examples.held) else None, rate_scales=rate_scales)
+    return Objective(
+        batches,
+        lambda batch: log_loss(network(*batch[0]), *batch[1]),
+        validate if len(examples.held) else None,
+        rate_scales={"embedding.": plan.embedding_rate},
+        for_graph=_in_buckets,
+    )
+
+
+def _in_buckets(batch: Batch) -> Batch:
+    (ids, lengths, *evidence), answers = batch
+    return [to_bucket(ids, 1), lengths, *(to_bucket(each, 1) for each in evidence)], answers

@@ -13,6 +13,7 @@ from recurra.data.text.splitting import Tokens
 from recurra.tasks.classify.network import ClassifierNetwork, Shape
 from recurra.tasks.classify.tally import SCORING_FLOATS, Tally
 from recurra.tasks.classify.tally import Encoded as Encoded
+from recurra.training import on_device
 
 
 @dataclass
@@ -24,17 +25,16 @@ class Voters(Tally):
     def threads(self) -> int:
         return torch.get_num_threads()
 
-    def run(
+    def inputs(
         self, network: ClassifierNetwork, texts: Encoded, rows: np.ndarray, own: np.ndarray | None = None
-    ) -> Tensor:
-        """One network's logits for one batch. `own` is what these texts put into the counts."""
+    ) -> list[Tensor]:
+        """One batch as the network's arguments, on the CPU. `own` is what these texts put into the counts."""
         ids = texts.ids.take(rows)
-        inputs = [ids.padded().astype(np.int64)]
+        inputs = [ids.padded().astype(np.int64), ids.lengths]
         if network.shape.evidence_size:
             assert self.evidence and texts.ngrams
             inputs.append(self.evidence.features(texts.ngrams, rows, own))
-        padded, *evidence = (torch.from_numpy(array).to(network.output.weight.device) for array in inputs)
-        return network(padded, torch.from_numpy(ids.lengths), *evidence)
+        return [torch.from_numpy(array) for array in inputs]
 
     @torch.no_grad()
     def network_logits(self, network: ClassifierNetwork, texts: Encoded, rows: np.ndarray) -> np.ndarray:
@@ -42,7 +42,8 @@ class Voters(Tally):
         floats_per_token = shape.embedding_size + shape.evidence_size + 2 * shape.hidden_size
         logits = np.empty((len(rows), shape.outputs), np.float32)
         for batch in scoring_batches(texts.ids.lengths[rows], SCORING_FLOATS // floats_per_token):
-            logits[batch] = self.run(network, texts, rows[batch]).float().cpu().numpy()
+            inputs = on_device(self.inputs(network, texts, rows[batch]), network.output.weight.device)
+            logits[batch] = network(*inputs).float().cpu().numpy()
         return logits
 
     def votes(self, texts: Encoded, rows: np.ndarray) -> np.ndarray:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recurra.data.series import Panel
 from recurra.tasks.forecast.blend import BlendRegression, Inputs
@@ -134,9 +136,13 @@ class Fit:
             while True:
                 yield sampler.training_batch(rng, self.batch_size, self.processes.share)
 
-        return Objective(
-            batches, lambda batch: forecast_loss(self.model.network(batch.windows), batch, coverages), validate, "error"
-        )
+        return self._minimising_error(batches, coverages, validate)
+
+    def _minimising_error(self, batches: Any, coverages: Tensor | None, validate: Any) -> Objective:
+        def loss(batch: Batch) -> Tensor:
+            return forecast_loss(self.model.network(batch.windows), batch, coverages)
+
+        return Objective(batches, loss, validate, "error", for_graph=lambda batch: batch)  # windows have one length
 
     def _train_textbook(self) -> None:
         network, sampler, size = self.model.network, self.sampler, self.batch_size
@@ -147,14 +153,11 @@ class Fit:
                 own = self.processes.share(cells[first : first + size])
                 yield self.examples.batch(sampler.origins(own), sampler.span.stop)
 
-        objective = Objective(
-            batches,
-            lambda batch: forecast_loss(network(batch.windows), batch, None),
-            lambda: float(
-                self.valid.loss(self.model.point(self.source, self.valid.origins, self._parts(self.valid))).mean()
-            ),
-            "error",
-        )
+        def validate() -> float:
+            point = self.model.point(self.source, self.valid.origins, self._parts(self.valid))
+            return float(self.valid.loss(point).mean())
+
+        objective = self._minimising_error(batches, None, validate)
         budget = Budget(epochs=20, steps_per_epoch=math.ceil(len(sampler.cells) / size), patience=5)
         self.history = self.train(
             network, objective, Optimization("adam", learning_rate=1e-3, schedule="constant"), budget, time_share=0.9
@@ -192,7 +195,7 @@ class Fit:
         self.inputs = [kinds[index] for index in chosen]
         network.blend = torch.stack([blends[index][target] for target, index in enumerate(chosen)])
 
-    def _blend(self, regression: BlendRegression) -> torch.Tensor:
+    def _blend(self, regression: BlendRegression) -> Tensor:
         """The blend that was chosen, from other rows."""
         return torch.stack([regression.weights(*choice) for choice in enumerate(self.inputs)])
 

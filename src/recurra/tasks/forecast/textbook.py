@@ -35,7 +35,7 @@ class TextbookNetwork(BaseNetwork):
         inputs = [z_scores[..., None], self.past(windows.past), future[:, : s.lookback], static]
         states, _ = self.recurrent(torch.cat([*inputs, windows.calendar[:, : s.lookback]], 2))
         every_target = self.head(torch.cat([states[:, -1], future[:, s.lookback :].flatten(1)], 1))
-        own = every_target.view(batch, -1, s.horizon)[torch.arange(batch), windows.target]
+        own = every_target.view(batch, -1, s.horizon)[torch.arange(batch, device=states.device), windows.target]
         forecast = (own * spread + to_centre)[:, None]
         widths = self.widths(windows.target, forecast.new_zeros(*forecast.shape, 2, len(s.coverages)))
         nothing = torch.zeros_like(forecast)

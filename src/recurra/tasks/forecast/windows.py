@@ -25,7 +25,7 @@ class Source(Observed):
         super().__init__(panel, settings)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=self.device)
+        return torch.as_tensor(np.require(array, requirements=["C", "W"])).to(self.device, non_blocking=True)
 
     def windows(
         self, origins: Origins, count: int = 1, start: np.ndarray | None = None, stop: np.ndarray | None = None

@@ -92,7 +92,8 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
             metric="nats",
             rate_scales={"embedding": recipe.embedding_rate},
             carried=streams.carried,
-            sparse=[network.embedding] if streams.strata else [],
+            sparse=[network.embedding] if streams.is_sparse else [],
+            for_graph=lambda batch: batch,  # windows have one length
         )
         time_share = 1.0
         if held:

@@ -1,6 +1,7 @@
 """Truncated backpropagation through time: streams of the corpus, each carrying its state from window to window."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,12 @@ from recurra.training import Processes
 _TOKENS_BETWEEN_RESETS = 2_000  # prompts and sentences start from a zero state, so training must meet it too
 _EARLIER_TOKENS = 20_000  # in fine-tuning, the earlier frequencies count as at least this much text
 
-Batch = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # ids (streams, steps + 1), who keeps their state, the draw
+
+class Batch(NamedTuple):
+    ids: Tensor  # (streams, steps + 1)
+    keeps: Tensor  # (streams, 1): who keeps their state
+    draw: Tensor | None = None  # (strata,): the tokens scored
+    strata: Tensor | None = None  # (streams × steps,): each target's
 
 
 class Streams:
@@ -45,7 +51,10 @@ class Streams:
         expected[UNKNOWN] += self.stands_for_unknown.sum() / 2
         network.prior.copy_(torch.from_numpy(np.log(expected / expected.sum())))
         if self.strata:
-            self.offsets = network.prior + self._tensor(self.strata.sizes[self.strata.of_token]).log()
+            sizes = torch.from_numpy(self.strata.sizes[self.strata.of_token])
+            self.offsets = network.prior + sizes.to(network.prior.device).log()
+        # Gathering a sparse gradient's rows makes a GPU wait, and saves it little.
+        self.is_sparse = self.strata is not None and network.embedding.is_cpu
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         streams, steps = self.recipe.streams, self.recipe.truncation
@@ -53,33 +62,31 @@ class Streams:
         for ids in self.corpus.windows(streams, steps, int(rng.integers(len(self.corpus)))):
             ids[self.stands_for_unknown[ids] & (rng.random(ids.shape) < 0.5)] = UNKNOWN
             keeps = rng.random((streams, 1)) >= steps / (steps + _TOKENS_BETWEEN_RESETS)
-            yield self.processes.share(ids), self.processes.share(keeps), self.strata.draw(rng) if self.strata else None
+            arrays = [self.processes.share(ids), self.processes.share(keeps)]
+            if self.strata:
+                arrays += [self.strata.draw(rng), self.strata.of_token[arrays[0][:, 1:].ravel()]]
+            yield Batch(*map(torch.from_numpy, arrays))
 
     def loss(self, batch: Batch) -> Tensor:
-        network, strata = self.network, self.strata
-        ids, keeps, draw = batch
-        if strata is None or draw is None:
-            tokens = self._tensor(ids)
-            vectors = self._advance(functional.embedding(tokens[:, :-1], network.embedding), keeps)
-            return functional.cross_entropy(network.logits(vectors), tokens[:, 1:].flatten())
+        network, (ids, keeps, draw, strata) = self.network, batch
+        targets = ids[:, 1:].flatten()
+        if draw is None:
+            vectors = self._advance(functional.embedding(ids[:, :-1], network.embedding), keeps)
+            return functional.cross_entropy(network.logits(vectors), targets)
 
         # One sparse look-up serves the inputs, the targets and the draw, so only those rows are updated.
-        rows = functional.embedding(self._tensor(np.append(ids, draw)), network.embedding, sparse=True)
-        text, drawn = rows.split([ids.size, len(draw)])
-        text, targets = text.unflatten(0, ids.shape), ids[:, 1:].ravel()
+        rows = functional.embedding(torch.cat([ids.flatten(), draw]), network.embedding, sparse=self.is_sparse)
+        text, drawn = rows.split([ids.numel(), len(draw)])
+        text = text.unflatten(0, ids.shape)
         vectors = self._advance(text[:, :-1], keeps)
-        bias = (network.bias + self.offsets).index_select(0, self._tensor(np.append(targets, draw)))
+        bias = (network.bias + self.offsets).index_select(0, torch.cat([targets, draw]))
         true_bias, drawn_bias = bias.split([len(targets), len(draw)])
         true_scores = (vectors * text[:, 1:].flatten(0, 1)).sum(1) + true_bias
-        return SampledLoss.apply(vectors, drawn, drawn_bias, true_scores, self._tensor(strata.of_token[targets]))
+        return SampledLoss.apply(vectors, drawn, drawn_bias, true_scores, strata)
 
-    def _advance(self, embedded: Tensor, keeps: np.ndarray) -> Tensor:
+    def _advance(self, embedded: Tensor, keeps: Tensor) -> Tensor:
         """(streams, steps, embedding) -> (streams × steps, embedding)"""
-        kept = self._tensor(keeps)
         state = self.carried["state"]
-        state = state and tree_map(lambda entry: torch.where(kept, entry.detach(), 0.0), state)
+        state = state and tree_map(lambda entry: torch.where(keeps, entry.detach(), 0.0), state)
         vectors, self.carried["state"] = self.network(embedded, state)
         return vectors.flatten(0, 1)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.network.bias.device)

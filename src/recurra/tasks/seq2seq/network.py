@@ -34,13 +34,12 @@ class Shape:
     attention: bool
 
 
-@dataclass(frozen=True)
-class Noise:
-    """The shares of units, of source tokens and of target tokens that a training step drops."""
+class Noise(NamedTuple):
+    """The shares of units, of source tokens and of target tokens that a step drops. A CUDA graph takes tensors."""
 
-    units: float = 0.0
-    sources: float = 0.0
-    targets: float = 0.0
+    units: float | Tensor = 0.0
+    sources: float | Tensor = 0.0
+    targets: float | Tensor = 0.0
 
 
 NO_NOISE = Noise()
@@ -72,7 +71,7 @@ class Seq2SeqNetwork(nn.Module):
         self._state_shape = find_state_shape(first.cell, width) if isinstance(first, Recurrent) else None
 
     def encode(self, sources: Tensor, lengths: Tensor, noise: Noise = NO_NOISE) -> Context:
-        """sources (batch, steps) of ids; lengths (batch,) on the CPU, each at least 1."""
+        """sources (batch, steps) of ids; lengths (batch,), each at least 1."""
         x = self._embed(sources, noise.sources, noise.units)
         for layer in self.encoder:
             states, _ = layer(_normalised(x), lengths=lengths)
@@ -116,8 +115,8 @@ class Seq2SeqNetwork(nn.Module):
     def decoding(self, sources: Ragged) -> "TensorDecoding":
         return TensorDecoding(self, sources)
 
-    def _embed(self, ids: Tensor, unknown_share: float, dropped_share: float) -> Tensor:
-        if unknown_share:
+    def _embed(self, ids: Tensor, unknown_share: float | Tensor, dropped_share: float | Tensor) -> Tensor:
+        if isinstance(unknown_share, Tensor) or unknown_share:
             ids = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < unknown_share, UNK)
         vectors = self.embedding.index_select(0, ids.flatten()).unflatten(0, ids.shape)
         return dropout(vectors * math.sqrt(self.shape.hidden_size), dropped_share)

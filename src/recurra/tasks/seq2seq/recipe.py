@@ -38,7 +38,7 @@ class Recipe:
         A short run, or a slow machine, thereby gets little and a long run much, with no guess at either's speed.
         """
         share = 1 - math.exp(-epoch / _EPOCHS_TO_OVERFIT) if self.noise_grows else 1.0
-        return Noise(*(share * full for full in vars(self.full_noise).values()))
+        return Noise(*(share * full for full in self.full_noise))
 
 
 def usual_speed(device: torch.device) -> float:

@@ -26,7 +26,7 @@ from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.growth import extended, growth_note
 from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.task import WordTask
-from recurra.training import Budget, Objective, Optimization
+from recurra.training import Budget, Objective, Optimization, to_bucket
 
 _VOCABULARY_SIZE = 50_000
 _HELD_OUT_SHARE = 0.03
@@ -130,7 +130,7 @@ class Tagger(TaggerOptions, WordTask, Tagging):
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[Batch, Tensor]]:
             for rows in map(processes.share, training_batches(lengths, batch_size, rng)):
-                yield network.tensors(sentences.batch(rows)), torch.from_numpy(gold.take(rows).padded())
+                yield Batch(*map(torch.from_numpy, sentences.batch(rows))), torch.from_numpy(gold.take(rows).padded())
 
         def loss(pair: tuple[Batch, Tensor]) -> Tensor:
             batch, tags = pair
@@ -146,7 +146,7 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         steps_per_epoch = math.ceil(len(lengths) / batch_size)
         # With no span to find, every check would tie and the first would be kept.
         can_judge = any(any(spans(tags)) for tags in held[1]) if are_span_tags(self.tags_) else any(held[0])
-        objective = Objective(batches, loss, validate if can_judge else None, metric="error")
+        objective = Objective(batches, loss, validate if can_judge else None, metric="error", for_graph=_in_buckets)
         optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
         budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
         self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
@@ -164,3 +164,9 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         self._network.load_state_dict(arrays)
         self._network.to(self._device()).eval()
         self._restore_word_state(state)
+
+
+def _in_buckets(pair: tuple[Batch, Tensor]) -> tuple[Batch, Tensor]:
+    (ids, lengths, spelling_rows, spellings, spelling_lengths), tags = pair
+    words = to_bucket(ids, 1), lengths, to_bucket(spelling_rows, 1)
+    return Batch(*words, to_bucket(spellings, 0, 1), to_bucket(spelling_lengths, 0)), to_bucket(tags, 1)
