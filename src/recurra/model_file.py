@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from recurra import __version__, limits
 from recurra.errors import InputError
+from recurra.export.kind import is_onnx
 from recurra.files import PathLike, atomic_write, check_readable
 
 FORMAT_VERSION = 1
@@ -43,6 +44,8 @@ def read_model(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             start = raw.read(64)
         if f'"{_KEY}'.encode() in start:
             raise damaged(path) from error
+        if is_onnx(path):
+            raise InputError(f"{path} is an ONNX file, not a saved model. recurra.OnnxModel opens an export.") from None
         raise InputError(f"{path} is {'not a Recurra model file' if start else 'empty'}.") from error
     if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY], arrays):
         raise damaged(path, "checksum")

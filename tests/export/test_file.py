@@ -109,6 +109,8 @@ def test_other_files_are_named_for_what_they_are(exported, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             OnnxModel(path)
+    with pytest.raises(InputError, match="OnnxModel"):
+        recurra.load(exported("tag_spans"))
 
 
 @pytest.mark.parametrize("package", ["onnx", "onnxruntime"])

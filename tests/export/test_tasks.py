@@ -1,6 +1,8 @@
 """An exported model answers as the model does, whatever options made it."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -39,6 +41,21 @@ def test_a_kept_model_gives_its_answers_once_exported(path, exported):
     model, inputs = recurra.load(path), record_of(path)["inputs"]
     ask = saved_models._ASKERS[type(model).__name__]
     assert_close(ask(pickle.loads(pickle.dumps(OnnxModel(exported(path.stem)))), inputs), ask(model, inputs))
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("format_*/*.onnx")), ids=lambda path: path.stem)
+def test_an_earlier_export_still_gives_its_models_answers(path):
+    """These files never change."""
+    model, record = OnnxModel(path), record_of(saved_models.FOLDER / "format_1" / path.name)
+    found = saved_models._ASKERS[type(model).__name__.removeprefix("Onnx")](model, record["inputs"])
+    assert_close(found, record["answers"])
+
+
+def test_the_pages_examples_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), scope := {})
+    assert scope["week"].shape == (1, 7)
 
 
 @pytest.fixture(scope="module")

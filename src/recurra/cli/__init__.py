@@ -32,6 +32,9 @@ def run(arguments: list[str]) -> int:
     except (OSError, MemoryError) as error:
         say(f"Error: {error if isinstance(error, OSError) else 'out of memory'}")
         return 1
+    except ModuleNotFoundError as error:
+        say(f"Error: This needs the package {error.name}. An install without torch runs exported models only.")
+        return 1
     except Exception as error:
         if isinstance(error, RuntimeError) and _TORCH_OUT_OF_MEMORY.search(str(error)):
             say("Error: out of memory. A smaller --batch-size or --hidden-size needs less.")

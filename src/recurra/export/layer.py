@@ -23,7 +23,7 @@ def export_layer(
     `output` and `new_state0`, ... All are shaped as for the layer. `input_size` is for a cell that does not state one.
     """
     check_writable(path)
-    require("onnx")
+    require("onnx", "onnxruntime")
     from recurra.export.graphs import Function, States, checked_graph, detached_copy, ragged_lengths
 
     if not isinstance(layer, torch.nn.Module) or not isinstance(twin := accelerate(detached_copy(layer)), ScanLayer):

@@ -12,11 +12,13 @@ from recurra.errors import InputError
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
 
 
-def require(package: str) -> Any:
+def require(*packages: str) -> Any:
+    """Import packages of the onnx extra, and return the first."""
     try:
-        return import_module(package)
-    except ImportError:
-        raise InputError(f"ONNX needs the package {package}, which the extra brings: pip install '.[onnx]'.") from None
+        return [import_module(package) for package in packages][0]
+    except ImportError as error:
+        install = f"pip install {' '.join(packages)}"
+        raise InputError(f"This needs the package {error.name}, from Recurra's onnx extra: {install}") from None
 
 
 def usable_cores() -> int:
@@ -39,7 +41,10 @@ class Session:
     def run(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Arrays that the graph has no input for are ignored."""
         feeds = {name: np.ascontiguousarray(arrays[name], _TYPES[each.type]) for name, each in self.inputs.items()}
-        return dict(zip(self.outputs, self._session.run(None, feeds), strict=True))
+        try:
+            return dict(zip(self.outputs, self._session.run(None, feeds), strict=True))
+        except Exception as error:  # its errors have no common class
+            raise InputError(f"ONNX Runtime could not run the graph: {error!s:.300}") from error
 
     def zero_state(self, batch: int) -> dict[str, np.ndarray]:
         shapes = {name: each.shape for name, each in self.inputs.items() if name.startswith("state")}

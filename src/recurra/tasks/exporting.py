@@ -23,7 +23,7 @@ class Contents(NamedTuple):
 
 def export_task(model: Any, path: PathLike) -> None:
     check_writable(path)
-    require("onnx")
+    require("onnx", "onnxruntime")
     from recurra.export.graphs import checked_graph
 
     task = model._task_name()
