@@ -24,25 +24,28 @@ METRICS = {"forecast": "mae", "classify": "accuracy", "tag": "accuracy", "lm": "
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 WAYS = {"one-thread": ([], 1), "two-threads": ([], 2), "two-processes": (TORCHRUN, 1)}
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path)
-parser.add_argument("tasks", nargs="*", default=list(RUNS))
-parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
-arguments = parser.parse_args()
 
-with tempfile.TemporaryDirectory() as scratch:
-    for task in arguments.tasks:
-        file, *flags = RUNS[task].split()
-        command = ["-m", "recurra", "train", task, arguments.data / file, *flags, "-o", model := Path(scratch, "model")]
-        for way in arguments.ways:
-            launcher, threads = WAYS[way]
-            environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
-            started = perf_counter()
-            subprocess.run([sys.executable, *launcher, *command], env=environment, check=True, capture_output=True)
-            seconds, fitted = perf_counter() - started, recurra.load(model)
-            history, scores = fitted.history_, fitted.holdout_.overall.iloc[0] if task == "forecast" else fitted.held_out_
-            print(
-                f"{task:8} {way:13} held-out {METRICS[task]} {scores[METRICS[task]]:.4g}, {history.steps:,} steps"
-                f" in {history.seconds:.1f} s, whole command {seconds:.1f} s",
-                flush=True,
-            )
+def measure(task, data, way, model):
+    (file, *flags), (launcher, threads) = RUNS[task].split(), WAYS[way]
+    command = [sys.executable, *launcher, "-m", "recurra", "train", task, data / file, *flags, "-o", model]
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
+    started = perf_counter()
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    seconds, fitted = perf_counter() - started, recurra.load(model)
+    history, scores = fitted.history_, fitted.holdout_.overall.iloc[0] if task == "forecast" else fitted.held_out_
+    return (
+        f"held-out {METRICS[task]} {scores[METRICS[task]]:.4g}, {history.steps:,} steps in {history.seconds:.1f} s,"
+        f" whole command {seconds:.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("tasks", nargs="*", default=list(RUNS))
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for task in arguments.tasks:
+            for way in arguments.ways:
+                print(f"{task:8} {way:13} {measure(task, arguments.data, way, Path(scratch, 'model'))}", flush=True)

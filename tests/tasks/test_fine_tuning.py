@@ -72,6 +72,11 @@ def test_a_new_class_moves_counts_and_weights_to_their_places():
     assert (by_network[:, 0] > by_network[:, 2]).tolist() == [True, False]
 
 
+def test_a_files_labels_join_a_model_whose_classes_are_numbers():
+    model = model_for("classify", track_pairs=(), warm_start=True).fit(TEXTS, [0, 1])
+    assert model.fit(TEXTS, ["0", "2"]).classes_.tolist() == [0, 1, 2]
+
+
 def test_texts_that_the_model_has_counted_are_neither_counted_again_nor_held_out():
     again = warm("classify", epochs=1).fit(*data_for("classify"))
     np.testing.assert_array_equal(again._voters.evidence.counts, fitted("classify")._voters.evidence.counts)

@@ -55,7 +55,7 @@ class Examples:
         texts = as_texts(texts)
         scheme, rows = Labels.read(labels, len(texts))
         if start:
-            rows = start[0].as_classes(rows)
+            rows = [[_in_kind_of(start[0], label) for label in row] for row in start[0].as_classes(rows)]
             scheme = _merged_labels(start[0], scheme, rows)
         scheme.check_trainable()
         if alike := scheme.look_alikes():
@@ -80,6 +80,13 @@ class Examples:
         return cls(
             scheme, pipeline, tokens, rows, contributions(memberships[:given], copies), copies, *split, targets, weights
         )
+
+
+def _in_kind_of(earlier: Labels, label: Any) -> Any:
+    """A file gives a new class as text, though the model's classes may be numbers, and the other way round."""
+    if isinstance(earlier.classes[0], str):
+        return str(label)
+    return int(label) if isinstance(label, str) and label.removeprefix("-").isdecimal() else label
 
 
 def _merged_labels(earlier: Labels, new: Labels, rows: list[list]) -> Labels:

@@ -41,7 +41,10 @@ def settings_for(panel: Panel, earlier: Settings, options: ForecastOptions) -> S
 def fine_tuning_note(panel: Panel, earlier: Panel) -> str:
     note = "Fine-tuned a fitted model, with its columns, scales and seasons."
     if len(absent := earlier.names.astype(str).difference(panel.names.astype(str))):
-        note += f" To forecast series that are not in the new table ({listing(absent, 5)}), give predict their rows."
+        note += (
+            f" It keeps no rows of series that the new table lacks ({listing(absent, 5)}):"
+            " give predict their table, and evaluate a start."
+        )
     return note
 
 
