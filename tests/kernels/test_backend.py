@@ -10,7 +10,7 @@ from recurra.kernels import backend
 @pytest.fixture(autouse=True)
 def as_on_a_gpu(monkeypatch):
     pytest.importorskip("triton")
-    monkeypatch.setattr(backend, "_is_for_triton", lambda x: True)
+    monkeypatch.setattr(backend, "_is_for_triton", lambda *_: True)
     monkeypatch.delenv("RECURRA_BACKEND", raising=False)
 
 

@@ -46,7 +46,8 @@ ON_GPU = Backend("fused", "Triton kernels")
 
 def choose_backend(tensors: Sequence[Tensor], batch: Batch, width: int, torch_can_run: Callable[[], bool]) -> Backend:
     """For a call on (x, *state, *weights) with a state this wide, supposing that its cell can be fused."""
-    if backend_setting() == "reference":
+    setting = backend_setting()
+    if setting == "reference":
         return Backend("reference", "RECURRA_BACKEND=reference")
     if torch.jit.is_tracing() or torch.compiler.is_exporting():
         return Backend("torch" if torch_can_run() else "reference", "an exported graph holds only standard operators")
@@ -57,7 +58,7 @@ def choose_backend(tensors: Sequence[Tensor], batch: Batch, width: int, torch_ca
     for tensor in tensors:
         if type(tensor) is not Parameter and type(tensor) is not Tensor:
             return without_kernel(type(tensor).__name__, torch_can_run())
-    if _is_for_triton(tensors[0]):
+    if _is_for_triton(tensors[0], setting):
         return _choose_on_gpu(tensors, batch, width, torch_can_run())
     for tensor in tensors:
         if not tensor.is_cpu:
@@ -67,9 +68,9 @@ def choose_backend(tensors: Sequence[Tensor], batch: Batch, width: int, torch_ca
     return ON_CPU
 
 
-def _is_for_triton(x: Tensor) -> bool:
+def _is_for_triton(x: Tensor, setting: str) -> bool:
     """Triton's interpreter, when it is switched on, takes CPU tensors."""
-    return x.is_cuda or x.is_cpu and backend_setting() == "fused" and os.environ.get("TRITON_INTERPRET") == "1"
+    return x.is_cuda or setting == "fused" and x.is_cpu and os.environ.get("TRITON_INTERPRET") == "1"
 
 
 def _choose_on_gpu(tensors: Sequence[Tensor], batch: Batch, width: int, torch_can_run: bool) -> Backend:
@@ -102,8 +103,9 @@ def working_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
 
 
-def target_for(x: Tensor) -> Target | GpuTarget:
-    return GpuTarget(x.device, x.dtype) if _is_for_triton(x) else current_target()
+def target_for(x: Tensor, backend: Backend | None = None) -> Target | GpuTarget:
+    is_gpu = backend is ON_GPU if backend else _is_for_triton(x, backend_setting())
+    return GpuTarget(x.device, x.dtype) if is_gpu else current_target()
 
 
 def without_kernel(cause: str, torch_can_run: bool = False) -> Backend:

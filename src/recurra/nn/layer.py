@@ -208,7 +208,7 @@ class ScanLayer(torch.nn.Module):
         elif backend.name == "fused":
             wanted = gradients_wanted(x, initial, weights)
             try:
-                scans = compiled_scans(level.cells, x.shape[-1], level.weights, wanted, target_for(x))
+                scans = compiled_scans(level.cells, x.shape[-1], level.weights, wanted, target_for(x, backend))
             except UnfusableError as error:
                 slowness = without_kernel(str(error)).reason
             else:

@@ -282,7 +282,7 @@ def test_all_work_around_the_kernels_stays_on_the_device(interpreter, monkeypatc
     devices, cell, traceable = set(), Formula(formula), trace.traceable
     del cell.plain
     monkeypatch.setattr(kernel, "_launch", launch)
-    monkeypatch.setattr(choice, "_is_for_triton", lambda x: True)
+    monkeypatch.setattr(choice, "_is_for_triton", lambda *_: True)
     monkeypatch.setattr("recurra.nn.layer.working_dtype", lambda x: x.dtype)
     monkeypatch.setattr(trace, "traceable", lambda weight: traceable(torch.ones_like(weight, device="cpu")))
     layer = nn.Recurrent(cell, bidirectional=True).to("meta", dtype)

@@ -18,6 +18,8 @@ from recurra.kernels.gpu.printer import SIZES, Printed
 from recurra.kernels.gpu.rows import Rows
 from recurra.kernels.gpu.spread import COUNTER_SPACING
 
+_REGISTERS = 65_536  # of a multiprocessor
+
 
 class Call(NamedTuple):
     """What a launch takes apart from each direction's pointers."""
@@ -75,6 +77,7 @@ def _launch(kernel: Printed, call: Call, directions: Sequence[Sequence[Tensor]])
             *(call.output_width, call.precision, *directions[0], *directions[-1]),
             num_warps=kernel.warps,
             num_stages=3,
+            maxnreg=min(255, _REGISTERS // (32 * kernel.warps)),  # all there are, or ptxas may choose to spill
         )
 
 
