@@ -34,7 +34,8 @@ def toy(processes, spoil=lambda step: 1.0, budget=None):
         return spoil(len(steps)) * (network["head"](network["table"](rows))[:, 0] - rows).square().mean()
 
     run = Checkpoint(processes=processes)
-    history = train(network, Objective(batches, loss), Optimization(), budget or Budget(3, 5), checkpoint=run)
+    objective = Objective(batches, loss, sparse=[network["table"].weight])
+    history = train(network, objective, Optimization(), budget or Budget(3, 5), checkpoint=run)
     weights = nn.utils.parameters_to_vector(network.parameters()).tolist()
     return {
         "weights": weights,

@@ -17,7 +17,7 @@ class Objective:
     `validate` scores the network on held-out data, lower being better; `metric` names that score.
     `rate_scales` multiplies the learning rate of the parameters whose names start with each key.
     `carried` holds whatever one batch hands on to the next, as tensors and plain values, so that checkpoints keep it.
-    `sparse` names the weights that get sparse gradients other than through an `nn.Embedding`.
+    `sparse` lists the tables that get sparse gradients. In a step, every process looks up equally many of their rows.
     `for_graph` pads a batch to one of a few shapes, and vouches that `loss` can be replayed as a CUDA graph: it reads
     only the batch's tensors, which the step has moved to the device, and never waits for a result.
 

@@ -63,8 +63,7 @@ class SharedStep:
         for tensor in network.state_dict().values():
             dist.broadcast(tensor, 0, group)
         # NCCL cannot reduce a sparse gradient, so these weights stay out of DistributedDataParallel.
-        tables = [module for module in network.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)]
-        sparse = {*objective.sparse, *(table.weight for table in tables if table.sparse)}
+        sparse = set(objective.sparse)
         self.sparse = [weight for weight in optimizer.weights if weight in sparse]
         self.loss = _Loss(objective, [weight for weight in optimizer.weights if weight not in sparse], optimizer.device)
         self.parallel = nn.parallel.DistributedDataParallel(
@@ -82,17 +81,15 @@ class SharedStep:
     def _averaged(self, weight: Tensor) -> Tensor:
         """All processes' rows, end to end; the optimiser adds up those that repeat."""
         assert weight.grad is not None
-        gradient, count = weight.grad.coalesce(), dist.get_world_size(self.group)
-        most = torch.tensor(gradient._nnz(), device=weight.device)
-        dist.all_reduce(most, dist.ReduceOp.MAX, self.group)
-        # Padding repeats a row that is touched anyway, with no gradient.
-        rows = gradient.indices()[0, :1].repeat(int(most))
-        values = weight.new_zeros(len(rows), *weight.shape[1:])
-        rows[: gradient._nnz()], values[: gradient._nnz()] = gradient.indices()[0], gradient.values() / count
-        all_rows, all_values = (own.new_empty(count * len(own), *own.shape[1:]) for own in (rows, values))
-        dist.all_gather(list(all_rows.chunk(count)), rows, self.group)
-        dist.all_gather(list(all_values.chunk(count)), values, self.group)
-        return torch.sparse_coo_tensor(all_rows[None], all_values, weight.shape, check_invariants=False)
+        count, rows = dist.get_world_size(self.group), weight.grad._indices()[0]
+        # One exchange of bytes carries both the rows' numbers and their gradients.
+        own = torch.cat([rows[:, None].view(torch.uint8), (weight.grad._values() / count).view(torch.uint8)], 1)
+        everyone = own.new_empty(count * len(own), own.shape[1])
+        dist.all_gather(list(everyone.chunk(count)), own, self.group)
+        rows, values = (part.contiguous() for part in everyone.tensor_split([rows.element_size()], 1))
+        return torch.sparse_coo_tensor(
+            rows.view(torch.int64).T, values.view(weight.dtype), weight.shape, check_invariants=False
+        )
 
 
 class _Loss(nn.Module):

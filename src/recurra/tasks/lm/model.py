@@ -35,6 +35,7 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
     """
 
     _FIXED = (*TaskWithEmbeddings._FIXED, "embedding_size", "unit", "tokenized", "lowercase")
+    _FINE_TUNING_RATE = 0.7
     network_: Network
     held_out_: dict[str, Any] | None
 

@@ -20,7 +20,7 @@ _CORE_FLOPS, _MOST_CORES, _GPU_FLOPS = 7e10, 8, 3e12  # of a training step on or
 _TOKENS_PER_WEIGHT = 0.7  # a network that has time for fewer loses to a smaller one
 _BATCH_TOKENS = 1_000
 _EPOCHS_TO_OVERFIT = 8
-_FEWER_TO_FINE_TUNE = 3
+_FEWER_TO_FINE_TUNE = 5
 
 
 @dataclass(frozen=True)

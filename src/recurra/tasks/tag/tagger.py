@@ -148,7 +148,7 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         can_judge = any(any(spans(tags)) for tags in held[1]) if are_span_tags(self.tags_) else any(held[0])
         objective = Objective(batches, loss, validate if can_judge else None, metric="error", for_graph=_in_buckets)
         optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
-        budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 20)), steps_per_epoch)
+        budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 7 if self._start else 20)), steps_per_epoch)
         self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
