@@ -1,9 +1,11 @@
+import copy
 import errno
 import shutil
 from functools import partial
 
 import pytest
 import torch
+from simulated_gpu import simulated_gpu
 from small_tasks import OPTIONS, data_for, essence, model_for
 
 import recurra
@@ -160,3 +162,19 @@ def test_a_full_disk_spoils_neither_the_checkpoint_nor_the_training(path, monkey
     with pytest.raises(OSError, match="No space"):
         model.save(path.with_name("m"))
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:.*meta parameter")  # the stand-in for a GPU passes for the meta device
+@pytest.mark.parametrize("graphs", [False, True])
+@pytest.mark.parametrize("task", OPTIONS)
+def test_a_model_on_a_gpu_fine_tunes_and_resumes(task, graphs, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("recurra.settings.GPU_PATHS_BY_DEFAULT", graphs)
+    monkeypatch.setenv("RECURRA_BACKEND", "reference")
+    with simulated_gpu():
+        first = model_for(task).fit(*data_for(task))
+
+        def fine_tune(**options):
+            return copy.copy(first).set_params(warm_start=True, **options).fit(*data_for(task, later=True))
+
+        assert_resumes(fine_tune, tmp_path / "c", capsys, 1 + len(fine_tune().history_.restarts), everywhere=False)
