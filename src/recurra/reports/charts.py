@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from recurra.reports.blocks import Chart, Key
@@ -22,7 +23,7 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "recurra",  # the same model gives the same page
     "font.size": 9,
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b9bec7",
@@ -33,7 +34,6 @@ _STYLE: dict[Any, Any] = {
     "axes.xmargin": 0.02,
     "grid.color": "#e9ebef",
     "lines.linewidth": 1.4,
-    "date.converter": "concise",
 }
 
 
@@ -58,7 +58,7 @@ def chart(draw: Callable[..., None]) -> Callable[..., Chart]:
 def count_along(axes: Axes, label: str) -> None:
     """An x axis of whole numbers."""
     axes.set_xlabel(label)
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
@@ -66,13 +66,14 @@ def log_scale(axes: Axes) -> None:
     """A log y axis, once all is drawn. Its labels are plain: Matplotlib's own load a typesetter."""
     axes.set_yscale("log")
     low, high = axes.get_ylim()
-    if high < 4 * low:
-        axes.set_ylim(low / 2, high * 2)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8))
-    axes.yaxis.set_major_formatter(
-        FuncFormatter(lambda value, _: f"{value:g}".replace("e-0", "e-").replace("e+0", "e"))
-    )
+    axes.yaxis.set_major_formatter(FuncFormatter(_short))
     axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _short(tick: float, _: int) -> str:
+    digit, power = f"{tick:.0e}".split("e")
+    return f"{tick:g}" if abs(int(power)) <= 3 else f"{digit}e{int(power)}"
 
 
 def _svg(axes: Axes, width: float, height: float) -> Markup:

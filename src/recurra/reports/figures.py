@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recurra.data.tables.cells import counted, listing
+from recurra.phrases import counted, listing
 from recurra.reports.blocks import TextTable
 from recurra.reports.wording import number
 from recurra.tasks.forecast.scores import MODEL_NAME

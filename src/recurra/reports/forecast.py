@@ -44,11 +44,12 @@ def held_out_section(model: Forecaster, *beside: Chart) -> Section | None:
     if model.holdout_ is None:
         return None
     period = figures.scored_period(model.holdout_)
+    by_step = error_by_step_chart(model.holdout_.by_step, wide=not beside)
     blocks = [
         f"Measured from {period}, on rows that neither trained nor chose the model.",
         *score_blocks(model.holdout_),
         *backtest_charts(model.holdout_forecasts_, model.settings_.horizon, most_lines=1),
-        Charts([error_by_step_chart(model.holdout_.by_step), *beside]),
+        Charts([by_step, *beside]) if beside else by_step,
     ]
     return Section("Error on held-out rows", blocks)
 

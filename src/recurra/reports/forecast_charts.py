@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from recurra.reports import figures
 from recurra.reports.blocks import Aside, Block, Chart, Charts
@@ -51,11 +52,11 @@ def backtest_runs(horizon: int) -> int:
     return max(min(8, _MOST_POINTS // horizon), 150 // horizon, 1)
 
 
-def error_by_step_chart(by_step: pd.DataFrame) -> Chart | None:
+def error_by_step_chart(by_step: pd.DataFrame, wide: bool = False) -> Chart | None:
     """Of the first target that was scored."""
     target = by_step["target"].iloc[0]
     own = by_step[by_step["target"] == target]
-    return _error_chart(f"Error of {target} by step", own) if own["step"].nunique() > 1 else None
+    return _error_chart(f"Error of {target} by step", own, wide=wide) if own["step"].nunique() > 1 else None
 
 
 def _arranged(drawn: list[Chart], count: int) -> list[Block]:
@@ -82,9 +83,15 @@ def _forecast_chart(axes: Axes, actual: pd.DataFrame, forecast: pd.DataFrame) ->
             axes.fill_between(
                 times, run[low], run[high], color=BLUE, alpha=0.2, linewidth=5 * (len(run) == 1), label=label
             )
-    if pd.api.types.is_integer_dtype(forecast["time"]):
-        count_along(axes, "")
-        axes.xaxis.set_major_formatter("{x:.0f}")  # these may be years
+    _time_along(axes, pd.concat([actual["time"], forecast["time"]]) if len(actual) else forecast["time"])
+
+
+@chart
+def error_in_time_chart(axes: Axes, errors: pd.DataFrame) -> None:
+    """`errors` has a `time` and an `mae` in each row."""
+    axes.plot(_axis(errors["time"]), errors["mae"], color=BLUE, marker="." if len(errors) <= 30 else "")
+    axes.set(ylabel="MAE", ylim=(0, None))
+    _time_along(axes, errors["time"])
 
 
 @chart
@@ -95,6 +102,21 @@ def _error_chart(axes: Axes, by_step: pd.DataFrame) -> None:
         axes.plot(rows["step"], rows["mae"], color=BLUE if ours else next(others), label=str(model), zorder=2 + ours)
     axes.set(ylabel="MAE", ylim=(0, None))
     count_along(axes, "steps ahead")
+
+
+def _time_along(axes: Axes, times: pd.Series) -> None:
+    """The label gives the whole period. Matplotlib's own names the last tick's month, even for the days before it."""
+    label = " to ".join(figures.moments([times.min(), times.max()]))
+    if pd.api.types.is_integer_dtype(times):
+        count_along(axes, "")
+        axes.xaxis.set_major_formatter("{x:.0f}")  # these may be years
+        return
+    in_days = 2 <= (times.max() - times.min()).days < 100  # round days would put the 31st against the 1st
+    locator = AutoDateLocator(minticks=3, maxticks=7, interval_multiples=not in_days)
+    formats, at_zero = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"], ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, None, formats, None, at_zero, show_offset=False))
+    axes.set_xlabel(label, color=GREY)
 
 
 def _axis(times: pd.Series) -> np.ndarray:

@@ -22,6 +22,8 @@ from recurra.reports.wording import percent
 from recurra.tasks.base import Task
 from recurra.tasks.words.inputs import as_list
 
+_MOST_EXAMPLES = 200
+
 
 def inspect(
     model: Any,
@@ -51,6 +53,7 @@ def inspect(
     task = model._task_name()
     if (examples and task == "forecast") or (start is not None and (task != "forecast" or data is None)):
         raise InputError("Examples are for the text models, and a start is for a forecaster with data.")
+    examples = [example for example in examples if not isinstance(example, str) or example.strip()][:_MOST_EXAMPLES]
     given = Given(data, examples, source or "the data", start, encoding)
     view: View = import_module(f"recurra.reports.tasks.{task}").view(model, given)
 
@@ -58,11 +61,11 @@ def inspect(
     flowing = [own._replace(unit=_lookup(view.units, own.name)) for own in _readings(view.networks, view.flow)]
     memories = memories_of(flowing)
     labelled = [(own, _lookup(view.labels, own.name)) for own in _readings(view.networks, view.heat)]
-    longest = max(memories, key=lambda own: (own.flow.norms >= 0.01).sum())
+    longest = max((own for own in memories if _lookup(view.labels, own.name)), key=lambda own: own.reach)
     tiles = [
         *view.headline,
         (f"{sum(part.size for part in parts):,}", "parameters"),
-        (longest.length, "memory length" + ", at the most" * (len(memories) > 1)),
+        (longest.length, "longest " * (len(memories) > 1) + "memory length"),
         (percent(clipped_share(model.history_)), "of training steps clipped"),
     ]
     sections = [
@@ -73,7 +76,7 @@ def inspect(
         heat_section([pair for pair in labelled if pair[1]], view.heat.sentence, view.shows_last_steps),
         notes_section(model, [*model.notes_, *notes]),
     ]
-    seen = source and Aside(f"Looked at with {source}")
+    seen = source and Aside(f"With the data of {source}")
     return write_page(path, view.title, [seen, Tiles(tiles), *map(Callout, view.warnings)], sections)
 
 
@@ -98,7 +101,8 @@ def _readings(networks: Module, probe: Probe) -> list[Reading]:
 
     def record(layer: Module, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         x, hx, *_ = *arguments, None
-        readings[layer] = Reading(layers[layer], layer, x[:, -MOST_STEPS:], hx, options.get("lengths"))
+        if (lengths := options.get("lengths")) is None or lengths.any():
+            readings[layer] = Reading(layers[layer], layer, x[:, -MOST_STEPS:], hx, lengths)
 
     hooks = [layer.register_forward_pre_hook(record, with_kwargs=True) for layer in layers]
     try:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from recurra.data.tables.cells import counted as counted
+from recurra.phrases import counted
 
 if TYPE_CHECKING:  # an exported model runs without torch
     from recurra.training import History
+
+_SIGNS = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -23,6 +25,11 @@ def number(value: float, digits: int = 4) -> str:
 def percent(share: float) -> str:
     """Never 0% or 100% for a share that is only nearly so."""
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def visible(token: str) -> str:
+    """A token as a label by itself: white space gets a sign, and so does a subword that starts a word."""
+    return token.translate(_SIGNS) if token.isspace() else token.replace("▁", "␣")
 
 
 def training_sentence(history: History) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _MOST_STRETCHES = 128
 
@@ -24,10 +25,14 @@ def extended(
     """The trace with the steps up to `step` added. Stretches double in length whenever there are too many."""
     steps = np.arange(step - len(losses), step) + 1
     added = np.column_stack([steps, np.ones(len(steps)), losses, norms, norms > (clip_norm or np.inf)])
-    rows = np.vstack([*trace, added[np.isfinite(losses + norms)]])
-    if not len(rows):
+    return thinned(np.vstack([*trace, added[np.isfinite(losses + norms)]]), step)
+
+
+def thinned(stretches: ArrayLike, steps: int) -> list[Stretch]:
+    """Stretches joined to the length that suits a run of so many steps."""
+    if not len(rows := np.asarray(stretches)):
         return []
-    length = 1 << ((step - 1) // _MOST_STRETCHES).bit_length()
+    length = 1 << ((steps - 1) // _MOST_STRETCHES).bit_length()
     starts = np.unique((rows[:, 0] - 1) // length, return_index=True)[1]
     ends, counts = np.maximum.reduceat(rows[:, 0], starts), np.add.reduceat(rows[:, 1], starts)
     means = np.add.reduceat(rows[:, 2:] * rows[:, 1:2], starts) / counts[:, None]

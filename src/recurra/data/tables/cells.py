@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 from recurra import limits
 from recurra.errors import InputError, suggest
+from recurra.phrases import counted as counted
+from recurra.phrases import listing as listing
 
 TEXT = pd.StringDtype("pyarrow")
 
@@ -86,12 +88,3 @@ def refuse_large_table(rows: int, columns: int, filled: int, name: object) -> No
             f"{name} spans {rows:,} rows and {columns:,} columns, but nearly all their cells are empty."
             " Look for a stray cell far from the table."
         )
-
-
-def listing(names: Iterable[object], limit: int = 15) -> str:
-    shown = [f"{name!s:.60}" for name in names]
-    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"

@@ -85,7 +85,7 @@ def gradient_flow(
         sent = _unit_vectors(last) if loss is None else _gradient_of(loss, last, input.data)
         calls = zip(*run.calls[direction::directions], strict=True)
         states = [entry for step in calls for call in step for entry in call.state]
-        gradients = torch.autograd.grad(last, states, sent, retain_graph=True, materialize_grads=True)
+        gradients = torch.autograd.grad((last * sent).sum(), states, retain_graph=True, materialize_grads=True)
         per_call = _norms(torch.cat(gradients, 1)[rows].unflatten(1, (steps, -1)))  # (rows, steps)
         # Going forward, a short sequence's last step comes early. The way back starts in the padding.
         taken = (steps if direction else sizes[:, None]) - torch.arange(1, int(sizes.max()) + 1)

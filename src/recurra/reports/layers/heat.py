@@ -41,10 +41,9 @@ def heat_maps(layer: Module, input: Input, hx: Any = None, *, lengths: Lengths =
 
 
 def colour_scale(name: str, values: np.ndarray) -> tuple[str, float, float]:
-    """A Matplotlib colour map and its two ends. An unbounded state is not scaled by its few largest values."""
+    """A Matplotlib colour map and its two ends. A state is not scaled by its few largest values."""
     if name in _SIGMOID_GATES:
         return "Greens", 0.0, 1.0
     sizes = np.abs(values[np.isfinite(values)])
-    limit = 1.0 if not sizes.any() or 0.5 < sizes.max() <= 1 else float(np.quantile(sizes[sizes > 0], 0.98))
-    limit = float(f"{limit:.2g}")
+    limit = float(f"{np.quantile(sizes[sizes > 0], 0.98):.1g}") if sizes.any() else 1.0
     return "RdBu_r", -limit, limit

@@ -26,7 +26,7 @@ def spectral_radius(
     step's Jacobian with respect to the state, halfway through the longest sequence of `input`.
     """
     twin: Any = twin_of(layer)
-    if isinstance(twin, RNNBase):
+    if isinstance(layer, RNNBase):
         suffixes = [suffix for level in twin._suffixes() for suffix in level]
         radii = [_by_gate(getattr(twin, f"weight_hh{end}"), getattr(twin, f"weight_hr{end}", None)) for end in suffixes]
     elif all(isinstance(cell, RNNCell | GRUCell | LSTMCell) for cell in twin.cells):

@@ -39,12 +39,12 @@ def architecture_section(parts: Sequence[Part], *opening: Block) -> Section:
     return Section("Architecture", [*opening, table])
 
 
-def _part(name: str, description: str, weights: list[Tensor]) -> Part:
+def _part(name: str, description: str, weights: Sequence[Tensor]) -> Part:
     frozen = "" if any(weight.requires_grad for weight in weights) else ", frozen"
     return Part(name, description + frozen, sum(weight.numel() for weight in weights))
 
 
-def _describe(module: Any, weights: list[Tensor]) -> str:
+def _describe(module: Any, weights: Sequence[Tensor]) -> str:
     if is_recurrent(module):
         cell = module if isinstance(module, nn.RNNBase) else module.cell
         sizes = [getattr(cell, size, None) for size in ("input_size", "hidden_size")]

@@ -12,9 +12,8 @@ from recurra.reports.blocks import Aside, Chart, Charts, Section
 from recurra.reports.charts import BLUE, GREY, ORANGE, chart, count_along, log_scale
 from recurra.reports.wording import number, percent, training_sentence
 from recurra.training import Check, History
-from recurra.training.trace import Stretch
+from recurra.training.trace import Stretch, thinned
 
-_LIKE_THE_LOSS = ("loss", "nats")  # validation scores that can share the training loss's axis
 Row = TypeVar("Row", Check, Stretch)
 
 
@@ -31,7 +30,7 @@ def learning_section(model: Any, restart: str) -> Section:
     drawn = [*learning_charts(history), _norm_chart("Gradient norm, before clipping", history)]
     remarks = [
         "Each point is a mean over the steps since the one before.",
-        "The training loss is taken with dropout on, so it can lie above the validation loss.",
+        "The training loss is what was minimised, with any dropout or sampling, so it is not a score.",
         f"After a dotted line comes {restart}." * bool(history.restarts),
     ]
     return Section(
@@ -48,7 +47,7 @@ def learning_charts(history: History) -> list[Chart]:
     if not _stretches(history):
         return []
     is_scored = any(check.valid_loss is not None for check in history.checks)
-    if is_scored and history.metric not in _LIKE_THE_LOSS:
+    if is_scored and history.metric != "loss":
         return [
             _curves("Training loss", history, True, False),
             _curves(f"Validation {history.metric}", history, False, True),
@@ -63,8 +62,10 @@ def clipped_share(history: History) -> float:
 
 def _stretches(history: History) -> list[Stretch]:
     """A model saved without a trace has its checks."""
+    if history.trace:  # each run has its own stretches, and a short run's would look noisier
+        return [stretch for run in _runs(history, history.trace) for stretch in thinned(run, history.steps)]
     steps = np.diff([0, *(check.step for check in history.checks)]).tolist()
-    return history.trace or [
+    return [
         Stretch(check.step, count, check.train_loss, check.gradient_norm, check.clipped)
         for check, count in zip(history.checks, steps, strict=True)
         if check.train_loss is not None and check.gradient_norm is not None
@@ -104,8 +105,11 @@ def _curves(axes: Axes, history: History, training: bool, validation: bool) -> N
 def _norm_chart(axes: Axes, history: History) -> None:
     trace = _stretches(history)
     _draw(axes, history, trace, "gradient_norm", BLUE)
-    if all(stretch.gradient_norm > 0 for stretch in trace):
+    norms = [stretch.gradient_norm for stretch in trace]
+    if 0 < 20 * min(norms) < max(norms):
         log_scale(axes)
+    else:
+        axes.set_ylim(0, 1.08 * max(norms) or 1)
 
 
 @chart

@@ -14,7 +14,9 @@ _BRIEF.maxstring = _BRIEF.maxother = 80
 def notes_section(model: Any, notes: Sequence[str]) -> Section:
     shown = {option.name: (_brief(getattr(model, option.name)), _brief(option.default)) for option in fields(model)}
     given = [f"{name}={value}" for name, (value, default) in shown.items() if value != default]
-    return Section("What was assumed", [notes and Bullets(notes), Aside(f"{type(model).__name__}({', '.join(given)})")])
+    return Section(
+        "What was assumed", [notes and Bullets(notes), Aside(f"Options: {type(model).__name__}({', '.join(given)})")]
+    )
 
 
 def _brief(value: Any) -> str:

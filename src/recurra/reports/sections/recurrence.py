@@ -11,16 +11,16 @@ from matplotlib.image import imsave
 from torch import Tensor
 from torch.nn import Module
 
+from recurra.phrases import counted
 from recurra.reports.blocks import Aside, Block, Folded, Picture, Section, Strips, TextTable
 from recurra.reports.charts import GREY, PALETTE, chart, count_along, log_scale
 from recurra.reports.layers.flow import FADED, GradientFlow, gradient_flow
 from recurra.reports.layers.heat import colour_scale, heat_maps
 from recurra.reports.layers.radius import WHOLE_STEP, spectral_radius
-from recurra.reports.wording import counted
+from recurra.reports.wording import visible
 
 SHOWN_STEPS, _SHOWN_UNITS = 40, 48
 _DRAWN_RANGE = 1e12  # either way from 1
-_VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥"})
 
 
 class Reading(NamedTuple):
@@ -44,9 +44,14 @@ class Memory(NamedTuple):
 
     @property
     def length(self) -> str:
+        noun, space, rest = self.unit.partition(" ")
         if (length := self.flow.memory_length) is None:
-            return f"{len(self.flow.norms) - 1:,}+ {self.unit}s"
-        return counted(length, self.unit) if length else f"under 1 {self.unit}"
+            return f"{self.reach:,}+ {noun}s{space}{rest}"
+        return f"{counted(length, noun)}{space}{rest}" if length else f"under 1 {self.unit}"
+
+    @property
+    def reach(self) -> int:
+        return len(self.flow.norms) - 1 if self.flow.memory_length is None else self.flow.memory_length
 
 
 def memories_of(readings: Sequence[Reading]) -> list[Memory]:
@@ -67,7 +72,8 @@ def flow_section(readings: Sequence[Reading], memories: Sequence[Memory], measur
         TextTable(["layer", "memory length"], rows, 1),
         Aside(
             f"The memory length is the furthest step back that {FADED:.0%} of the gradient reaches. "
-            + "A + means that it reaches the start of the input. " * any("+" in own.length for own in memories)
+            + "A + means that it reaches the start of the input. "
+            * any(own.flow.memory_length is None for own in memories)
             + caveat
         ),
         *_radius_blocks(readings),
@@ -81,7 +87,7 @@ def heat_section(readings: Sequence[tuple[Reading, Sequence[str]]], shown: str, 
     for (name, layer, input, hx, lengths, _), labels in readings:
         parts = heat_maps(layer, input, hx, lengths=lengths).values
         steps = slice(-SHOWN_STEPS, None) if from_end else slice(SHOWN_STEPS)
-        names = [label.translate(_VISIBLE) if label.isspace() else label for label in labels[steps]]
+        names = list(map(visible, labels[steps]))
         for part, values in parts.items():
             units = _slowest_first(next(iter(values.values())))
             pictures = [
@@ -99,7 +105,7 @@ def heat_section(readings: Sequence[tuple[Reading, Sequence[str]]], shown: str, 
 
 
 def _radius_blocks(readings: Sequence[Reading]) -> list[Block]:
-    radii = {}
+    radii: dict[str, dict[str, float]] = {}
     for name, layer, input, hx, lengths, _ in readings:
         parts = spectral_radius(layer, input, hx, lengths=lengths)
         radii |= {_named(name, part, len(parts)): own for part, own in parts.items()}

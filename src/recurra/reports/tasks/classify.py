@@ -1,5 +1,6 @@
 """A classifier's part of the page: its scores, and the words that drove its predictions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,13 @@ from torch.nn import ModuleDict
 
 from recurra.data.text.splitting import Tokens
 from recurra.errors import InputError
-from recurra.reports.blocks import Aside, Block, Passage, Section, Shaded, TextTable
+from recurra.reports.blocks import Aside, Block, Folded, Passage, Section, Shaded, TextTable
 from recurra.reports.page import cut
 from recurra.reports.sections.architecture import Part
 from recurra.reports.tasks.scores import scores_section, with_few_unseen
 from recurra.reports.tasks.texts import MOST_EXAMPLES, Inputs, pairs_section, sample_rows, share_of, spelled, token_noun
 from recurra.reports.tasks.view import FLOW_TOKENS, Given, Probe, View
-from recurra.reports.wording import percent
+from recurra.reports.wording import percent, visible
 from recurra.tasks.classify.classifier import TextClassifier
 from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.metrics import classification_scores
@@ -29,7 +30,7 @@ def view(model: TextClassifier, given: Given) -> View:
     voters, pipeline = model._voters, model._voters.pipeline
     examples = as_texts(given.examples)
     cases = [(text, "") for text in examples[:MOST_EXAMPLES]]
-    texts, scores, where = list[str](), model.held_out_, "the texts held out from training"
+    texts, scores, where = list[str](), model.held_out_, ""
     if given.data is not None:
         texts, actual, where = _read(model, given)
         chances = model.predict_proba(texts)
@@ -50,6 +51,7 @@ def view(model: TextClassifier, given: Given) -> View:
     inputs = Inputs.choose(rows(some), rows(examples), given, pipeline.vocabulary.words, FLOW_TOKENS, "text")
     networks = voters.networks
     kind = "labels" if model._labels.multi_label else "classes"
+    accuracy = "the share of texts with every label right" if model._labels.multi_label else "the accuracy"
     pools = set(networks[0].shape.pooling) != {"last"}
     return View(
         title=f"Inside a text classifier of {len(model.classes_):,} {kind}",
@@ -61,7 +63,7 @@ def view(model: TextClassifier, given: Given) -> View:
         if scores
         else [],
         sections=[
-            scores_section(scores and scores | {"multi_label": model._labels.multi_label}, where),
+            scores_section(scores, where, model.held_out_, accuracy),
             Section("Words that drive it", [*_explained(model, cases), *_strongest_words(model)]),
             pairs_section(model),
         ],
@@ -133,7 +135,8 @@ def _explained(model: TextClassifier, cases: list[tuple[str, str]]) -> list[Bloc
     pipeline = model._voters.pipeline
     blocks: list[Block] = [
         "Each word is taken out of the text in turn, and the whole model predicts again. Blue words raised the "
-        "prediction's log-odds and orange ones lowered them; each text has its own scale."
+        "prediction's log-odds and orange ones lowered them; each text has its own scale. A word that repeats "
+        "is taken out everywhere, and its places share the effect."
         + " The mistakes are those that it was surest of."
         * any(verdict.startswith("Wrong") for _, verdict in cases)
     ]
@@ -141,6 +144,8 @@ def _explained(model: TextClassifier, cases: list[tuple[str, str]]) -> list[Bloc
         whole = pipeline.split([text])
         tokens = whole.take(np.arange(1), _EXPLAINED_TOKENS)[0]
         label, chance, effects = word_effects(model, tokens)
+        places = Counter(tokens)
+        effects = {word: effect / places[word] for word, effect in effects.items()}
         largest = max([0.5, *map(abs, effects.values())])
         words = [
             Shaded(spelling, effects[token] / largest, f"{effects[token]:+.2f}")
@@ -150,7 +155,10 @@ def _explained(model: TextClassifier, cases: list[tuple[str, str]]) -> list[Bloc
         caption = f"{cut(label)}, {percent(chance)}"
         if len(tokens) < len(whole.codes.values):
             caption += f" on its first {len(tokens)} tokens alone"
-        remark = " · ".join(f"{cut(word)} {effect:+.2f}" for word, effect in strongest) or "The text has no tokens."
+        remark = (
+            " · ".join(f"“{cut(visible(word))}” {effect:+.2f}" for word, effect in strongest)
+            or "The text has no tokens."
+        )
         blocks.append(Passage(f"Predicted {caption}. {verdict}{'.' * bool(verdict)}", words, remark))
     return blocks
 
@@ -161,12 +169,18 @@ def _strongest_words(model: TextClassifier) -> list[Block]:
         return []
     odds, classes = log_odds(model, [[word] for word in words]), model._labels.classes
     rows = [
-        [str(label), "  ".join(cut(words[row], 24) for row in np.argsort(-own)[: min(_TOP_WORDS, -(-len(words) // 2))])]
+        [
+            str(label),
+            " · ".join(
+                cut(visible(words[row]), 24) for row in np.argsort(-own)[: min(_TOP_WORDS, -(-len(words) // 2))]
+            ),
+        ]
         for label, own in zip(classes[:_RANKED_CLASSES], odds.T, strict=False)
     ]
     more = f" These are the first {len(rows)} of {len(classes):,} classes." * (len(rows) < len(classes))
     remark = f"Each of the vocabulary's first {len(words):,} tokens was classified as a text by itself.{more}"
-    return [TextTable(["class", "the words that speak most for it"], rows, 2), Aside(remark)]
+    table = TextTable(["class", "words, strongest first"], rows, 2)
+    return [Folded("The words that speak most for each class", [table, Aside(remark)], is_open=True)]
 
 
 def _summary(model: TextClassifier) -> str:

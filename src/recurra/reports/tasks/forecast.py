@@ -1,34 +1,39 @@
 """A forecaster's part of the page: backtests, and its error beside the naive forecasts."""
 
-import numpy as np
+from typing import Any
 
-from recurra.data.tables.cells import listing
+import numpy as np
+import pandas as pd
+
 from recurra.errors import InputError
+from recurra.phrases import counted, listing
 from recurra.reports import figures
-from recurra.reports.blocks import Aside, Callout, Charts, Folded, Section, TextTable
+from recurra.reports.blocks import Aside, Block, Callout, Chart, Charts, Folded, Section, TextTable
 from recurra.reports.forecast import held_out_section, score_blocks
 from recurra.reports.forecast_charts import (
     CHARTED_LINES,
     backtest_charts,
     backtest_runs,
     error_by_step_chart,
+    error_in_time_chart,
     outlook_charts,
 )
 from recurra.reports.sections.architecture import Part
 from recurra.reports.tasks.view import FLOW_SEQUENCES, MOST_STEPS, Given, Probe, View
-from recurra.reports.wording import counted, number
+from recurra.reports.wording import number
 from recurra.tasks.forecast.forecaster import Forecaster
-from recurra.tasks.forecast.frames import forecast_frame
+from recurra.tasks.forecast.frames import actuals, forecast_frame
 from recurra.tasks.forecast.network import Network
 from recurra.tasks.forecast.scores import MODEL_NAME, Evaluation, score
-from recurra.tasks.forecast.spans import Origins, Span
+from recurra.tasks.forecast.spans import Forecasts, Origins, Span, ratio
 from recurra.tasks.forecast.windows import Source
 
-_WORST_SERIES = 10
+_WORST_SERIES, _PERIODS = 10, 60
 
 
 def view(model: Forecaster, given: Given) -> View:
     settings, network, targets = model.settings_, model._model.network, model._recent.layout.targets
+    source: Any
     if given.data is None:
         source = model._model.source(model._recent)
         ends = Span.history(model._recent).stop
@@ -39,7 +44,17 @@ def view(model: Forecaster, given: Given) -> View:
         forecasts = model._rolling(source, span, None)
         if (scored := score(source, forecasts, span)) is None:
             raise InputError("Every value of the target is missing in the rows to score.")
-        origins, where, own = forecasts.origins, given.source, _backtest(model, source, span, scored, notes, given)
+        blocks = [
+            f"Forecasts of {given.source} from {figures.scored_period(scored)}, each made from earlier rows only.",
+            *map(Callout, notes),
+            *score_blocks(scored),
+            *_last_forecasts(model, source, span),
+            Charts([error_by_step_chart(scored.by_step), _error_in_time(source, forecasts)]),
+            _worst_series(scored) if len(source.panel.names) > 1 else None,
+            _held_out(model),
+            Aside(" ".join(source.panel.notes)) if source.panel.notes else None,
+        ]
+        origins, where, own = forecasts.origins, given.source, Section("Backtest", blocks)
 
     sample = origins.take(np.unique(np.linspace(0, len(origins.row) - 1, FLOW_SEQUENCES).astype(int)))
     last = origins.take(np.flatnonzero((origins.series == origins.series[0]) & (origins.target == 0))[-1:])
@@ -52,12 +67,12 @@ def view(model: Forecaster, given: Given) -> View:
         summary=_summary(model),
         networks=network,
         headline=_headline(scored, "held-out rows" if given.data is None else where, len(targets)),
-        sections=[own, held_out_section(model)],
+        sections=[own, held_out_section(model) if given.data is None else None],
         flow=Probe(
             lambda: model._model.parts(source, sample),
             f"It was measured on {counted(len(sample.row), 'window')} from {where}. {step}",
         ),
-        units={"": "row" if settings.patch == 1 else "step"},
+        units={"": "row" if settings.patch == 1 else f"step of {settings.patch} rows"},
         heat=Probe(
             lambda: model._model.parts(source, last),
             f"The last window of {targets[0]}{series} from {where}. Each step is named by the last row that it reads.",
@@ -110,28 +125,37 @@ def _outlook(model: Forecaster) -> Section:
     return Section("Forecast", ["What follows the training table.", *outlook_charts(model.recent_, forecast), hint])
 
 
-def _backtest(
-    model: Forecaster, source: Source, span: Span, scored: Evaluation, notes: list[str], given: Given
-) -> Section:
+def _last_forecasts(model: Forecaster, source: Source, span: Span) -> list[Block]:
+    """The last few horizons of the first few series, end to end."""
     settings, horizon = model.settings_, model.settings_.horizon
-    # The last few horizons of the first few series, end to end.
     runs = np.minimum(span.lengths // horizon, backtest_runs(horizon))
     count = np.count_nonzero(runs) * len(settings.targets)
     runs[np.cumsum(runs > 0) > CHARTED_LINES] = 0
     origins = Span(span.stop - runs * horizon, span.stop).origins(len(settings.targets), horizon, stride=horizon)
     forecasts = model._model.forecast(source, origins.take(origins.target < CHARTED_LINES))
     frame = forecast_frame(source.panel, forecasts, settings.quantiles, backtest=True)
-    blocks = [
-        f"Forecasts of {given.source} from {figures.scored_period(scored)}, each made from earlier rows only.",
-        *map(Callout, notes),
-        *score_blocks(scored),
-        *backtest_charts(frame, horizon, CHARTED_LINES),
-        Aside(f"The first {CHARTED_LINES} of {count:,} are drawn.") if count > CHARTED_LINES else None,
-        Charts([error_by_step_chart(scored.by_step)]),
-        _worst_series(scored) if len(source.panel.names) > 1 else None,
-        Aside(" ".join(source.panel.notes)) if source.panel.notes else None,
-    ]
-    return Section("Backtest", blocks)
+    more = Aside(f"The first {CHARTED_LINES} of {count:,} are drawn.") if count > CHARTED_LINES else None
+    return [*backtest_charts(frame, horizon, CHARTED_LINES), more]
+
+
+def _error_in_time(source: Source, forecasts: Forecasts) -> Chart | None:
+    """The first target's error in each of a few periods, by when the forecast was made."""
+    own, panel = forecasts.take(forecasts.origins.target == 0), source.panel
+    error, steps = np.abs(own.point - actuals(panel, own.origins)), panel.steps()[own.origins.row]
+    period = (steps - steps.min()) * _PERIODS // (np.ptp(steps) + 1)
+    known, first = np.isfinite(error), np.unique(period, return_index=True)[1]
+    if len(first) < 2 or not known.any():
+        return None
+    mae = ratio(np.bincount(period, np.where(known, error, 0).sum(1)), np.bincount(period, known.sum(1)))
+    errors = pd.DataFrame({"time": panel.times(own.origins.row[first]), "mae": mae[period[first]]})
+    return error_in_time_chart(f"Error of {panel.layout.targets[0]} through time", errors)
+
+
+def _held_out(model: Forecaster) -> Folded | None:
+    if model.holdout_ is None:
+        return None
+    summary = f"For comparison, the error on rows held out from training, {figures.scored_period(model.holdout_)}"
+    return Folded(summary, score_blocks(model.holdout_)[:1])
 
 
 def _worst_series(scored: Evaluation) -> Folded:

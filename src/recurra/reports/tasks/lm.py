@@ -7,12 +7,13 @@ import torch
 from matplotlib.axes import Axes
 
 from recurra.errors import InputError
-from recurra.reports.blocks import Aside, Block, Charts, Passage, Section, Shaded
+from recurra.phrases import counted
+from recurra.reports.blocks import Aside, Block, Passage, Section, Shaded
 from recurra.reports.charts import BLUE, chart
 from recurra.reports.page import cut
 from recurra.reports.tasks.texts import MOST_EXAMPLES, spelled, token_noun
 from recurra.reports.tasks.view import FLOW_SEQUENCES, FLOW_TOKENS, Given, Probe, View
-from recurra.reports.wording import counted, number, percent
+from recurra.reports.wording import number, percent
 from recurra.tasks.lm.corpus import Corpus
 from recurra.tasks.lm.generation import draw_tokens
 from recurra.tasks.lm.lexicon import LINE_END
@@ -32,7 +33,7 @@ def view(model: LanguageModel, given: Given) -> View:
     noun, shown_tokens = token_noun(unit), 400 if unit == "char" else 120
     written = _written(model, shown_tokens if given.data is not None else _CONTEXT_TOKENS)
     if given.data is None:
-        corpus, origin = written, "text that the model wrote itself, for want of data"
+        corpus, origin = written, "text that the model wrote itself, since no data was given"
         scores, where = model.held_out_, "held-out text"
     else:
         corpus, is_whole = _first_tokens(model, given)
@@ -46,11 +47,12 @@ def view(model: LanguageModel, given: Given) -> View:
     shown = [(own.part(0, shown_tokens), "An example") for own in examples]
     shown = shown or [(corpus.part(0, shown_tokens), f"The start of {origin}")]
     length = min(FLOW_TOKENS, len(corpus))
-    windows = next(corpus.windows(min(FLOW_SEQUENCES // 2, len(corpus) // length), length - 1, 0))
+    starts = np.linspace(0, len(corpus) - length, min(FLOW_SEQUENCES // 2, len(corpus) // length)).astype(int)
+    windows = corpus.take(starts[:, None] + np.arange(length))
     ids = shown[0][0].take(slice(None))
     sample = [Shaded(text, 0) for text in spelled([model.tokens_[id] for id in written.codes[1:][:shown_tokens]], unit)]
     return View(
-        title=f"Inside a language model of {counted(len(model.tokens_), noun)}",
+        title=f"Inside a language model of {len(model.tokens_):,} different {noun}s",
         summary="The layers read each token's embedding in turn. The last state is projected to the embeddings' width "
         "and scored against the same table.",
         networks=network,
@@ -67,7 +69,7 @@ def view(model: LanguageModel, given: Given) -> View:
             f"It was measured on {counted(len(windows), 'window')} of {counted(length, noun)} from {origin}.",
         ),
         units={"": noun},
-        heat=Probe(lambda: run(ids[None]), f"{shown[0][1]}, after the line's end that opens every text."),
+        heat=Probe(lambda: run(ids[None]), f"{shown[0][1]}. A line's end comes before every text."),
         labels={"": [model.tokens_[id] for id in ids]},
     )
 
@@ -128,10 +130,10 @@ def _context_section(model: LanguageModel, corpus: Corpus, origin: str, noun: st
     nats = np.array([-span_log_probabilities(model.network_, corpus, own).sum() / count for own in edges])
     remark = (
         f"The same {counted(count, noun)} are scored again and again, with the state wiped more and more rarely. "
-        f"Where the curve flattens, more context stops helping. They are from {origin}."
+        f"Where the curve flattens, more context stops helping. They are the start of {origin}."
     )
-    drawn = _context_chart("Perplexity against context", contexts, np.exp(nats.clip(max=50)), noun)
-    return Section("Use of context", [Charts([drawn]), Aside(remark)])
+    drawn = _context_chart("Perplexity against context", contexts, np.exp(nats.clip(max=50)), noun, wide=True)
+    return Section("Use of context", [drawn, Aside(remark)])
 
 
 @chart

@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from recurra.phrases import counted
 from recurra.reports.blocks import Aside, Block, Folded, Matrix, Section, Shaded, TextTable
-from recurra.reports.wording import counted, percent
+from recurra.reports.tasks.texts import IF_TRAINED_ON
+from recurra.reports.wording import percent
 
 _MATRIX_LABELS, _LISTED_LABELS, _LISTED_MISTAKES, _NAMED_UNSEEN = 24, 60, 10, 20
 _OTHERS = "(others)"
 
 
-def scores_section(scores: dict[str, Any] | None, measured_on: str, *more: Block) -> Section:
+def scores_section(
+    scores: dict[str, Any] | None, measured_on: str, held_out: dict[str, Any] | None, what: str
+) -> Section:
+    """`what` names the accuracy. `measured_on` is empty if the scores are the held-out ones."""
     if scores is None:
-        return Section("Scores", ["Give data with the right answers to see scores and the confusion matrix.", *more])
+        return Section("Scores", ["Give data with the right answers to see scores and the confusion matrix."])
     by_label = sorted(scores["labels"].items(), key=lambda item: -item[1]["support"])
     rows = [
         [str(label), *(f"{own[name]:.3f}" for name in ("precision", "recall", "f1")), f"{own['support']:,}"]
@@ -24,9 +29,14 @@ def scores_section(scores: dict[str, Any] | None, measured_on: str, *more: Block
     heading = "By label" + ", counting whole spans" * (scores.get("scored") == "spans")
     heading += f": the {len(rows)} commonest of {len(by_label):,}" * (len(rows) < len(by_label))
     confusion, unseen = scores.get("confusion"), scores["unseen_labels"]
-    accuracy = "All labels are right on" if scores.get("multi_label") else "Accuracy is"
+    origin = (
+        f"Measured on {measured_on}. {IF_TRAINED_ON}" if measured_on else "Measured on data held out from training."
+    )
+    earlier = (
+        f" On data held out from training it was {percent(held_out['accuracy'])}." if held_out and measured_on else ""
+    )
     blocks = [
-        f"Measured on {measured_on}. {accuracy} {percent(scores['accuracy'])}; macro F1 {scores['macro_f1']:.3f}.",
+        f"{origin} Macro F1 is {scores['macro_f1']:.3f}, and {what} is {percent(scores['accuracy'])}.{earlier}",
         *(_confusion_blocks(list(map(str, confusion["labels"])), np.array(confusion["matrix"])) if confusion else ()),
         Folded(
             heading,
@@ -35,7 +45,7 @@ def scores_section(scores: dict[str, Any] | None, measured_on: str, *more: Block
         ),
         unseen and Aside(f"Never seen in training, so counted wrong: {', '.join(map(str, unseen))}."),
     ]
-    return Section("Scores", [*blocks, *more])
+    return Section("Scores", blocks)
 
 
 def with_few_unseen(rows: list[list[Any]], known: Iterable[Any]) -> list[list[Any]]:

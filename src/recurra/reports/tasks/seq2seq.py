@@ -11,9 +11,9 @@ from recurra.data.text.ragged import Ragged
 from recurra.data.text.vocabulary import EOS, PAD, SPECIALS
 from recurra.errors import InputError
 from recurra.reports.blocks import Aside, Block, Folded, Matrix, Section, Shaded, TextTable
-from recurra.reports.tasks.texts import MOST_EXAMPLES, Inputs, sample_rows, share_of, token_noun
+from recurra.reports.tasks.texts import IF_TRAINED_ON, MOST_EXAMPLES, Inputs, sample_rows, share_of, token_noun
 from recurra.reports.tasks.view import FLOW_TOKENS, Given, Probe, View
-from recurra.reports.wording import percent
+from recurra.reports.wording import percent, visible
 from recurra.tasks.seq2seq.metrics import output_scores
 from recurra.tasks.seq2seq.model import Seq2Seq
 from recurra.tasks.seq2seq.options import SearchOptions
@@ -64,7 +64,9 @@ def view(model: Seq2Seq, given: Given) -> View:
         sections=[
             Section("Scores", blocks or ["Give pairs of sources and targets to see scores."]),
             _attention_section(
-                model, [row for row in drawn if row] or [inputs.shown], "" if data or examples else inputs.shown_origin
+                model,
+                [row for row in drawn if row] or [inputs.shown],
+                "" if data or examples else f"{inputs.shown_origin} Give an example to see a real one.",
             ),
         ],
         flow=Probe(lambda: _force(model, flow), f"{inputs.flow_origin} The decoder read its own outputs for them."),
@@ -129,8 +131,13 @@ def _scored(model: Seq2Seq, given: Given) -> tuple[list[str], dict[str, Any], li
         own = np.flatnonzero(thirds == third)
         name = f"of {lengths[own].min()} to {lengths[own].max()} tokens"
         groups.append((name, output_scores([outputs[row] for row in own], [targets[row] for row in own])))
+    groups += [("held out from training", model.held_out_)] if model.held_out_ else []
     listed = [[sources[row], outputs[row], targets[row]] for row in sample_rows(sources, MOST_EXAMPLES)]
-    blocks = [f"Measured on {where}.", _score_table(groups), TextTable(["source", "output", "target"], listed, 3)]
+    blocks = [
+        f"Measured on {where}. {IF_TRAINED_ON}",
+        _score_table(groups),
+        TextTable(["source", "output", "target"], listed, 3),
+    ]
     return sources, groups[0][1], blocks
 
 
@@ -177,7 +184,7 @@ def _matrix(caption: str, columns: list[str], labels: list[str], weights: np.nda
 
 def _names(pipeline: TextPipeline, ids: np.ndarray) -> list[str]:
     tokens = [SPECIALS[id] if id < len(SPECIALS) else pipeline.vocabulary.words[id - len(SPECIALS)] for id in ids]
-    return [token.replace(" ", "␣") for token in tokens]
+    return list(map(visible, tokens))
 
 
 def _ragged(rows: list[list[int]]) -> Ragged:

@@ -25,7 +25,7 @@ def view(model: Tagger, given: Given) -> View:
         if first
         else []
     )
-    sentences, scores, where = list[list[str]](), model.held_out_, "the sentences held out from training"
+    sentences, scores, where = list[list[str]](), model.held_out_, ""
     if given.data is not None:
         sentences, tags = as_tagged(*as_pair(given.data, "sentences, tags", "data"))
         spoken = [row for row, words in enumerate(sentences) if words]
@@ -49,7 +49,7 @@ def view(model: Tagger, given: Given) -> View:
         networks=network,
         headline=headline + ([(f"{scores['span_f1']:.3f}", "span F1")] if scores and "span_f1" in scores else []),
         sections=[
-            scores_section(scores, where),
+            scores_section(scores, where, model.held_out_, "the accuracy over words"),
             Section("Tagged sentences", shown) if shown else None,
             pairs_section(model),
         ],

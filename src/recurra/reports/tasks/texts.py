@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from recurra.data.text.splitting import join_words
+from recurra.phrases import counted
 from recurra.reports.blocks import Aside, Section
 from recurra.reports.charts import GREY, PALETTE, chart, count_along
 from recurra.reports.tasks.view import FLOW_SEQUENCES, Given
-from recurra.reports.wording import counted
 
 MOST_EXAMPLES = 6
-_MADE_UP_EXAMPLE = 16
+IF_TRAINED_ON = "Any that the model was trained on flatter it."
+_MADE_UP_EXAMPLE = 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Inputs:
     ) -> "Inputs":
         """The user's rows if there are enough, each cut to `length`; otherwise rows made up of `words`."""
         data, examples = ([row[:length] for row in rows if row] for rows in (data, examples))
-        invented = "made up of the model's own tokens, drawn at random, for want of data"
+        invented = "made up of the model's own tokens, drawn at random since no data was given"
         if rows := data or examples * (len(examples) >= FLOW_SEQUENCES // 2):
             flow = sorted(rows, key=len)[len(rows) // 2 :]  # only a long row can show a long memory
             flow = [flow[index] for index in np.unique(np.linspace(0, len(flow) - 1, FLOW_SEQUENCES).astype(int))]
@@ -93,7 +94,8 @@ def pairs_section(model: Any) -> Section | None:
 
 def _made_up(words: Sequence[str], length: int) -> list[list[str]]:
     """A vocabulary lists its commonest words first, so these come about as often as in real text."""
-    words = words or ["?"]
+    whole = [word for word in words if word.startswith("▁") and len(word) > 3]  # among subwords, those most like words
+    words = whole if 10 * len(whole) > len(words) else words or ["?"]
     odds = 1 / np.arange(3, len(words) + 3)
     rows = np.random.default_rng(0).choice(len(words), (FLOW_SEQUENCES, length), p=odds / odds.sum())
     return [[words[index] for index in row] for row in rows]
