@@ -112,6 +112,7 @@ def written_in_part(m, a, h):
         (lambda m, a, h: a.sort(1).values, "`sort`"),
         (lambda m, a, h: a / len(a), "changes with the batch"),
         (lambda m, a, h: a if a.sum() > 0 else -a, "a branch"),
+        (lambda m, a, h: a * a.cummax(1).indices, "the indices"),
         (written_in_part, "a write to a slice"),
     ],
 )

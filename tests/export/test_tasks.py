@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import saved_models
 import torch
+from onnx.checker import check_model
 from saved_models import MODELS, record_of
 from torch.utils._pytree import tree_leaves
 
@@ -38,6 +39,7 @@ def assert_close(found, expected):
 
 @pytest.mark.parametrize("path", [path for path in MODELS if path.parent.name == "format_1"], ids=lambda p: p.stem)
 def test_a_kept_model_gives_its_answers_once_exported(path, exported):
+    check_model(exported(path.stem), full_check=True)
     model, inputs = recurra.load(path), record_of(path)["inputs"]
     ask = saved_models._ASKERS[type(model).__name__]
     assert_close(ask(pickle.loads(pickle.dumps(OnnxModel(exported(path.stem)))), inputs), ask(model, inputs))

@@ -1,6 +1,5 @@
 """From a function of a module to an ONNX graph that has been seen to agree with it."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +12,6 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from recurra import __version__
-from recurra.cells.inventory import Inventory
 from recurra.errors import InputError
 from recurra.export.builder import IR_VERSION, OPSET, Builder
 from recurra.export.file import PRODUCER
@@ -21,6 +19,7 @@ from recurra.export.scans import scans_recorded_whole
 from recurra.export.session import Session
 from recurra.export.translation import translate
 from recurra.nn.layer import ScanLayer
+from recurra.nn.stream import frozen_copy
 
 _CHECKED_SIZES = ((1, 1, 1, 1), (6, 23, 4, 9))  # none is a size that the graph is built with
 _TOLERANCE = 2e-4  # of an output's largest entry
@@ -61,7 +60,10 @@ def checked_graph(name: str, function: Function) -> bytes:
         [(str(value.name), value.declared(name)) for name, value in outputs.items()],
     )
     content = _serialised(graph)
-    session = Session(content, threads=1)
+    try:
+        session = Session(content, threads=1)
+    except Exception as error:  # its errors have no common class
+        raise InputError(f"Nothing was written: ONNX Runtime could not load the graph: {error!s:.300}") from error
     for case, wanted in zip(cases, expected, strict=True):
         found = session.run({name: tensor.numpy() for name, tensor in case.items()})
         for output, tensor in wanted.items():
@@ -71,9 +73,7 @@ def checked_graph(name: str, function: Function) -> bytes:
 
 def detached_copy(module: torch.nn.Module) -> Any:
     """On the CPU, in evaluation mode, and carrying no state from call to call."""
-    # Tensors computed from parameters, as weight norm leaves behind, cannot be deep-copied as they are.
-    computed = {id(tensor): tensor.detach().clone() for tensor in Inventory(module).tensors if not tensor.is_leaf}
-    twin = copy.deepcopy(module, computed).cpu().eval().requires_grad_(False)
+    twin = frozen_copy(module)
     for layer in twin.modules():
         if isinstance(layer, ScanLayer):
             layer.stateful = False
@@ -116,9 +116,7 @@ def _serialised(graph: onnx.GraphProto) -> bytes:
         producer_name=PRODUCER,
         producer_version=__version__,
     )
-    content = model.SerializeToString()
-    onnx.checker.check_model(content)
-    return content
+    return model.SerializeToString()
 
 
 def _compare(name: str, found: np.ndarray, expected: np.ndarray, slack: float) -> None:

@@ -14,6 +14,7 @@ _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int
 
 def require(*packages: str) -> Any:
     """Import packages of the onnx extra, and return the first."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime otherwise reports its use to its makers
     try:
         return [import_module(package) for package in packages][0]
     except ImportError as error:

@@ -35,22 +35,32 @@ def translate(
         return values.get(slot) or Value(slot.tensor, tuple(slot.tensor.shape))
 
     printer = Printer(builder, {name: values[slot] for name, slot in first.inputs.items()})
-    for call in _needed(first, values):
-        rule = _RULES.get(call.operation) if isinstance(call.operation, str) else call.operation
-        if rule is None:
-            raise UnexportableError(f"`{call.operation}`, for which there is no rule")
-        if call.results[0] in varying and call.operation not in structural.BY_SHAPE:
-            raise UnexportableError(f"`{call.operation}` with a number that changes with the batch")
-        args, kwargs = tree_map_only(Slot, value_of, (call.args, call.kwargs))
-        results = [values[slot] for slot in call.results]
-        names = rule(printer, results[0], *args, **kwargs)
-        for result, name in zip(results, [names] if isinstance(names, str) else names, strict=False):
-            result.name = name
-        for result in results:
-            result.name = result.name or "unprinted"  # such as the indices of a maximum; no valid graph reads it
+    calls, wanted = _needed(first, values)
+    for call in calls:
+        _print(printer, call, value_of, wanted, call.results[0] in varying)
     outputs = {name: value_of(slot) for name, slot in first.outputs.items()}
     outputs = {name: Value(value.tensor, value.shape, printer(value)) for name, value in outputs.items()}
     return Translation({name: value for name, value in printer.inputs.items() if name in printer.used}, outputs)
+
+
+def _print(printer: Printer, call: Call, value_of: Callable[[Slot], Value], wanted: set[Slot], varies: bool) -> None:
+    """Give the call's results their names."""
+    rule = _RULES.get(call.operation) if isinstance(call.operation, str) else call.operation
+    if rule is None:
+        raise UnexportableError(f"`{call.operation}`, for which there is no rule")
+    if varies and call.operation not in structural.BY_SHAPE:
+        raise UnexportableError(f"`{call.operation}` with a number that changes with the batch")
+    args, kwargs = tree_map_only(Slot, value_of, (call.args, call.kwargs))
+    results = [value_of(slot) for slot in call.results]
+    try:
+        names = rule(printer, results[0], *args, **kwargs)
+    except TypeError as error:
+        raise UnexportableError(f"`{call.operation}` with arguments that its rule lacks") from error
+    names = [names] if isinstance(names, str) else names
+    if any(slot in wanted for slot in call.results[len(names) :]):
+        raise UnexportableError(f"the indices from `{call.operation}`")
+    for result, name in zip(results, names, strict=False):
+        result.name = name
 
 
 def _compare(first: Recording, second: Recording, sizes: tuple[Sizes, Sizes]) -> tuple[dict[Slot, Value], set[Slot]]:
@@ -74,14 +84,14 @@ def _compare(first: Recording, second: Recording, sizes: tuple[Sizes, Sizes]) ->
     return values, varying
 
 
-def _needed(recording: Recording, values: Mapping[Slot, Value]) -> list[Call]:
-    """The calls that the outputs depend on. An empty tensor depends on nothing."""
+def _needed(recording: Recording, values: Mapping[Slot, Value]) -> tuple[list[Call], set[Slot]]:
+    """The calls and the slots that the outputs depend on. An empty tensor depends on nothing."""
     wanted, needed = set(recording.outputs.values()), []
     for call in reversed(recording.calls):
         if any(slot in wanted and slot in values and slot.tensor.numel() for slot in call.results):
             needed.append(call)
             wanted.update(_slots(call))
-    return needed[::-1]
+    return needed[::-1], wanted
 
 
 def _outline(call: Call) -> tuple[Any, int]:

@@ -23,9 +23,7 @@ class Stream:
         if batch_size < 1 or threads < 1:
             raise ValueError(f"batch_size and threads must be at least 1, got {batch_size} and {threads}.")
         self.batch_size, self._threads = batch_size, threads
-        # Tensors computed from parameters, as weight norm leaves behind, cannot be deep-copied as they are.
-        computed = {id(tensor): tensor.detach().clone() for tensor in Inventory(layer).tensors if not tensor.is_leaf}
-        self._layer = copy.deepcopy(layer, computed).cpu().eval().requires_grad_(False)
+        self._layer = frozen_copy(layer)
         self._layer.batch_first, self._layer.stateful = False, True
         self._layer.reset_state()
         self._dtype = next((weight.dtype for weight in self._layer.parameters()), torch.float32)
@@ -76,3 +74,10 @@ class Stream:
                 x = output
             self._output = x[0].numpy()
         self._shape = shape
+
+
+def frozen_copy(module: torch.nn.Module) -> Any:
+    """On the CPU and in evaluation mode."""
+    # Tensors computed from parameters, as weight norm leaves behind, cannot be deep-copied as they are.
+    computed = {id(tensor): tensor.detach().clone() for tensor in Inventory(module).tensors if not tensor.is_leaf}
+    return copy.deepcopy(module, computed).cpu().eval().requires_grad_(False)
