@@ -58,7 +58,8 @@ def locate(
     resets: tl.tensor,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """A step's row in the tables, whether the sequence has that step, and whether its state is zeroed before it."""
-    live = (time >= 0) & (time < length)
+    # `where` makes a true bool: in the interpreter, a scalar comparison turns into integers when it is broadcast.
+    live = tl.where((time >= 0) & (time < length), True, False)
     # A reset marks a boundary before its step, which a reversed scan crosses after that step.
     has_mark = live & (time + reverse < length)
     if starts is None:
@@ -70,5 +71,5 @@ def locate(
     if resets is None:  # noqa: SIM108  only a statement is settled at compile time
         cut = live & ~live
     else:
-        cut = tl.load(resets + marked_row, mask=has_mark, other=0) != 0
+        cut = tl.where(tl.load(resets + marked_row, mask=has_mark, other=0) != 0, True, False)
     return row, live, cut

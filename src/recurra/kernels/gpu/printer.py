@@ -80,7 +80,8 @@ class Printer:
     def choose_sequences(self, first: str, rows: int) -> None:
         self.rows = rows
         self.line(f"sequence = ({first}).to(tl.int64)" + (f" + tl.arange(0, {rows})[:, None]" if rows > 1 else ""))
-        self.line("inside = sequence < batch", "length = length_of(sequence, batch, steps, lengths)")
+        self.line("inside = tl.where(sequence < batch, True, False)")
+        self.line("length = length_of(sequence, batch, steps, lengths)")
 
     def choose_columns(self, width: int, span: int, first: str = "0") -> None:
         """Nodes of this width are worked on `span` columns at a time."""
