@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from recurra.data.text.keys import KeyTable, string_keys
 from recurra.data.text.ngrams import STEM, NgramIndex, patterns_up_to
@@ -42,3 +43,17 @@ def test_a_full_index_keeps_the_commonest_and_encodes_as_it_fitted():
     assert 1000 < len(index) <= 2001
     assert np.bincount(ngrams.values.ravel())[1:].min() == index.min_texts > 1
     assert np.array_equal(index.encode(tokens, threads=2).values, ngrams.values)
+
+
+@pytest.mark.parametrize("size", [3_000, 20_000])
+def test_neither_the_survey_nor_the_blocks_change_the_index(size, monkeypatch):
+    rng = np.random.default_rng(0)
+    tokens = split_texts([" ".join(map(str, rng.zipf(1.3, rng.integers(100)))) for _ in range(2_000)], "word")
+    monkeypatch.setattr("recurra.data.text.ngrams._SURVEYED_EXCESS", np.inf)
+    plain, expected = NgramIndex.fit(tokens, patterns_up_to(4), size, threads=1)
+    monkeypatch.setattr("recurra.data.text.ngrams._SURVEYED_EXCESS", 0)
+    monkeypatch.setattr("recurra.data.text.ngrams._BLOCK_TOKENS", 777)
+    index, ngrams = NgramIndex.fit(tokens, patterns_up_to(4), size, threads=2)
+    assert index.min_texts == plain.min_texts > 2
+    assert np.array_equal(index.table.keys, plain.table.keys)
+    assert np.array_equal(ngrams.values, expected.values)

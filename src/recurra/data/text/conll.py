@@ -4,21 +4,25 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 from recurra.errors import InputError
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
+_NO_WORD_ID = re.compile(r"\d+[-.]\d+")  # a multiword range, 1-2, or an empty node, 1.1
 _METADATA = re.compile(r"# ?[\w. -]+ = ")
 
 
 @dataclass(frozen=True)
 class Conll:
-    """Each sentence is a list of (index in `lines`, fields). All other lines are written back as they were."""
+    """All lines that hold no word are written back as they were."""
 
     name: str
     lines: list[str]
-    sentences: list[list[tuple[int, list[str]]]]
+    places: list[int]  # of each word in `lines`
+    cells: list[str]  # `width` for each word; a list for each would keep the garbage collector busy
+    edges: list[int]  # where each sentence starts among the words, and where the last ends
+    width: int
     is_conllu: bool
     separator: str
 
@@ -29,34 +33,33 @@ class Conll:
         shapes = Counter((len(row), row[0].isdigit()) for row in (_fields(line, separator) for line in sample))
         width, numbered = max(shapes, key=shapes.__getitem__, default=(0, False))
         is_conllu = numbered and width == len(CONLLU_COLUMNS)
-        sentences: list[list[tuple[int, list[str]]]] = [[]]
+        places, cells, edges = list[int](), list[str](), [0]
         for index, line in enumerate(lines):
             fields = _fields(line, separator)
-            if not line.strip() or fields[0] == "-DOCSTART-":
-                sentences.append([])
-            elif fields[0].startswith("#") and _is_comment(line, len(fields) != width, numbered, not sentences[-1]):
+            first = fields[0]
+            if not line or line.isspace() or first == "-DOCSTART-":
+                edges.append(len(places))
+            elif first[0] == "#" and _is_comment(line, len(fields) != width, numbered, edges[-1] == len(places)):
                 continue
-            elif len(fields) != width or (is_conllu and not _CONLLU_ID.fullmatch(fields[0])):
+            elif len(fields) != width or (is_conllu and not (first.isdecimal() or _NO_WORD_ID.fullmatch(first))):
                 raise InputError(
                     f"Line {index + 1:,} of {name} is not {width} columns like the others: {line!r:.80}."
                     f"\nColumns are separated by {'tabs' if separator != ' ' else 'spaces'} in this file."
                 )
-            elif not is_conllu or fields[0].isdigit():  # a multiword range, 1-2, or an empty node, 1.1, is no word
-                if is_conllu and fields[0] == "1":
-                    sentences.append([])
-                sentences[-1].append((index, fields))
-        return cls(name, lines, [sentence for sentence in sentences if sentence], is_conllu, separator)
-
-    @property
-    def width(self) -> int:
-        return len(self.sentences[0][0][1]) if self.sentences else 0
+            elif not is_conllu or first.isdecimal():
+                if is_conllu and first == "1":
+                    edges.append(len(places))
+                places.append(index)
+                cells += fields
+        edges = list(dict.fromkeys([*edges, len(places)]))
+        return cls(name, lines, places, cells, edges, width if places else 0, is_conllu, separator)
 
     def words(self, column: str | None = None) -> list[list[str]]:
         return self._column(self._word_position(column))
 
     def tags(self, column: str | None = None, word_column: str | None = None) -> list[list[str]]:
         """By default UPOS in CoNLL-U, and otherwise the last column."""
-        if not self.sentences:
+        if not self.places:
             raise InputError(f"{self.name} has no words.")
         position = self._tag_position(column)
         if position == self._word_position(word_column):
@@ -71,20 +74,22 @@ class Conll:
     def with_tags(self, tags: Sequence[Sequence[str]], column: str | None = None) -> str:
         """The file with these tags in their CoNLL-U column or, in other files, as a new last column."""
         lines, position = list(self.lines), self._tag_position(column) if self.is_conllu else self.width
-        for sentence, row in zip(self.sentences, tags, strict=True):
-            for (index, fields), tag in zip(sentence, row, strict=True):
-                separator = "\t" if self.width == 1 or self.is_conllu else self.separator
-                lines[index] = separator.join([*fields[:position], tag, *fields[position + 1 :]])
-        return "".join(f"{line}\n" for line in lines)
+        separator = "\t" if self.width == 1 or self.is_conllu else self.separator
+        for word, (index, tag) in enumerate(zip(self.places, chain.from_iterable(tags), strict=True)):
+            fields = self.cells[word * self.width : (word + 1) * self.width]
+            fields[position : position + 1] = [tag]
+            lines[index] = separator.join(fields)
+        return "\n".join([*lines, ""])
 
     def _column(self, position: int) -> list[list[str]]:
-        return [[fields[position] for _, fields in sentence] for sentence in self.sentences]
+        column = self.cells[position :: self.width or 1]
+        return [column[start:stop] for start, stop in pairwise(self.edges)]
 
     def _word_position(self, column: str | None) -> int:
         if column:
             return self._position(column)
-        counts_words = all(fields[0] == str(at) for words in self.sentences for at, (_, fields) in enumerate(words, 1))
-        return int(self.is_conllu or (counts_words and self.width > 2))
+        counts_words = (cell == str(at) for row in self._column(0) for at, cell in enumerate(row, 1))
+        return int(self.is_conllu or (self.width > 2 and all(counts_words)))
 
     def _tag_position(self, column: str | None) -> int:
         return self._position(column) if column else CONLLU_COLUMNS.index("upos") if self.is_conllu else self.width - 1
@@ -113,6 +118,8 @@ def is_columns(lines: list[str], tags: Collection[str]) -> bool:
 def _fields(line: str, separator: str) -> list[str]:
     """A no-break space, or any space in a file of tabs, can be part of a word."""
     fields = line.split("\t") if separator == "\t" else line.replace("\t", " ").split(" ")
+    if "" not in fields and (separator == " " or " " not in line):
+        return fields
     return [stripped for field in fields if (stripped := field.strip(" "))] or [""]
 
 

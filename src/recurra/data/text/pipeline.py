@@ -33,7 +33,8 @@ class TextPipeline:
     @classmethod
     def fit(cls, texts: Sequence[str], options: TokenOptions) -> "TextPipeline":
         pipeline = cls.for_splitting(texts, options)
-        return pipeline.with_vocabulary(pipeline.split(texts), options.vocab_size, options.min_count or 1)
+        tokens = pipeline.split([] if pipeline.subwords else texts)
+        return pipeline.with_vocabulary(tokens, options.vocab_size, options.min_count or 1)
 
     @classmethod
     def for_splitting(cls, texts: Sequence[str], options: TokenOptions) -> "TextPipeline":

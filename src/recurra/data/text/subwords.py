@@ -1,9 +1,10 @@
 """Byte-pair encoding, by Hugging Face `tokenizers`."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from recurra.data.text.splitting import Tokens, split_texts
 from recurra.data.text.vocabulary import SPECIALS, UNK
 
 _WORD_START = "▁"
+_SAMPLE_CHARACTERS, _FEWEST_TEXTS = 4_000_000, 1_000
+_LONGEST_WORD = 1_000
+_LONG_WORD = re.compile(rf"(\S{{1,{_LONGEST_WORD}}}+) ?")
 
 
 class Subwords:
@@ -39,7 +43,7 @@ class Subwords:
             special_tokens=[SPECIALS[UNK]],
             show_progress=False,
         )
-        tokenizer.train_from_iterator(spaced, trainer)
+        tokenizer.train_from_iterator(_sample(spaced), trainer)
         return cls(tokenizer.to_str())
 
     def split(self, texts: Sequence[str]) -> Tokens:
@@ -54,15 +58,24 @@ class Subwords:
         return "".join(pieces).replace(_WORD_START, " ").strip()
 
 
+def _sample(texts: list[str]) -> Iterator[str]:
+    """More text hardly changes the merges. The trainer's time grows with the square of a word's length."""
+    share = _SAMPLE_CHARACTERS / max(sum(map(len, texts)), 1)
+    for text in compress(
+        texts, np.random.default_rng(0).random(len(texts)) < max(share, _FEWEST_TEXTS / max(len(texts), 1))
+    ):
+        yield _LONG_WORD.sub(r"\1 ", text) if len(text) > _LONGEST_WORD else text
+
+
 def _encodable(text: str) -> str:
     """Rust takes no lone surrogate, which a Python string may hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _alphabet(texts: list[str], size: int) -> list[str]:
-    """The characters to keep, if not all fit. Among equally rare ones, the trainer would pick others in each run."""
-    if len(set().union(*texts)) < size:
-        return []
+    """The characters to keep. The trainer sees a sample, and among equally rare ones would pick others in each run."""
+    if len(characters := set("".join(texts)) - {" "}) < size - 1:
+        return sorted(characters)
     counts = Counter("".join(texts).replace(" ", "").replace(_WORD_START, ""))
     return [_WORD_START, *sorted(counts, key=lambda character: (-counts[character], character))[: size - 1]]
 

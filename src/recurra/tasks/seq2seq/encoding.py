@@ -86,7 +86,7 @@ def _pipeline(texts: Sequence[str], unit: str, size: int | None) -> TextPipeline
         unit = "bpe" if is_prose(texts) else "char"
     if size is None:
         # Less text gets smaller pieces, so that each is seen often enough. The alphabet comes on top.
-        words, alphabet = sum(len(text.split()) for text in texts), len(set().union(*texts))
+        words, alphabet = sum(len(text.split()) for text in texts), len(set("".join(texts)))
         size = min(round(7 * math.sqrt(words)), 16_000) + alphabet if unit == "bpe" else MOST_WORDS
     return TextPipeline.fit(texts, TokenOptions(unit=unit, lowercase=False, vocab_size=size))
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from recurra import limits
+
 _MOST_SAVED_LABELS = 100  # of a confusion matrix, which grows with their square
 
 
@@ -35,6 +37,7 @@ def confusion(pairs: Iterable[tuple[Any, Any]]) -> dict[str, list]:
     """How often each (actual, predicted) pair of labels occurs. The matrix's rows are the actual labels."""
     counts = Counter(pairs)
     labels = _in_order({label for pair in counts for label in pair})
+    limits.refuse_over(len(labels), limits.CLASSES, "There are {} different labels", "Is it the right column?")
     places, matrix = {label: place for place, label in enumerate(labels)}, [[0] * len(labels) for _ in labels]
     for (actual, predicted), count in counts.items():
         matrix[places[actual]][places[predicted]] = count
