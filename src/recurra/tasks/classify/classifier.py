@@ -64,7 +64,8 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
             counting.learn(examples.train, self.seed)
             self._train_networks(examples, encoded, self._build_networks(recipe, vectors, start))
             self._calibrate(examples, encoded)
-            if len(examples.train) < examples.given:  # the hold-out has done its job, and its n-grams are worth having
+            # The hold-out has done its job. Its n-grams are worth a second fit, unless it is a tiny part of the texts.
+            if len(examples.train) < (1 if start else 0.98) * examples.given:
                 counting.learn(np.arange(examples.given), self.seed)
         return self
 
