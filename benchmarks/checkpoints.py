@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from time import perf_counter
 
-from scale_out import RUNS
+from scale_out import RUNS, arguments_of
 
 from recurra.cli import output, run
 from recurra.tasks.fitting import Fitting
@@ -31,9 +31,9 @@ Fitting._learns_from = timed(Fitting._learns_from)  # the digest of the data
 output.console.quiet = True
 with tempfile.TemporaryDirectory(dir=".") as scratch:  # the usual folder for these may be in memory
     for task in sys.argv[2:] or RUNS:
-        (file, *flags), started = RUNS[task].split(), perf_counter()
+        started = perf_counter()
         spent.clear()
-        if run(["train", task, str(Path(sys.argv[1], file)), *flags, "-o", str(Path(scratch, "model"))]):
+        if run(arguments_of(task, Path(sys.argv[1]), Path(scratch, "model"))):
             sys.exit(f"recurra train {task} failed")
         seconds = perf_counter() - started
         print(f"{task:8} {len(spent) - 1} checkpoints took {sum(spent) / seconds:.1%} of {seconds:.1f} s", flush=True)

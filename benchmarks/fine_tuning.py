@@ -73,7 +73,7 @@ def m4(data, part):
     wide = wide.div(wide.mean(axis=1), axis=0).set_axis(range(wide.shape[1]), axis=1)
     earlier, later = (
         rows.stack().dropna().rename_axis(["series", "time"]).reset_index(name="y")
-        for rows in (wide[:150], wide[350 + part :: 8])
+        for rows in (wide[:150], wide[150 + part :: 33])
     )
     return forecasting(earlier, later, 240, 0, series="series")
 
@@ -129,6 +129,11 @@ def multi30k(data, part):
 CASES = {case.__name__: case for case in (transformer, temperature, m4, trec, imdb, ewt, shakespeare, multi30k)}
 
 
+def parts_of(name, validation):
+    """One stretch of a series says little, so the forecasts take six. The even parts are for validation."""
+    return range(int(not validation), 12 if name in ("transformer", "temperature", "m4") else 2, 2)
+
+
 def first_model(case, path):
     if not path.exists():
         case.model().set_params(time_limit=case.seconds).fit(*case.earlier).save(path)
@@ -139,7 +144,11 @@ def timed_score(model, case):
     started = perf_counter()
     model.fit(*case.new)
     seconds = perf_counter() - started
-    return f"{case.score(model):.4g} in {seconds:.1f} s"
+    return case.score(model), seconds
+
+
+def mean_result(results):
+    return "{:.4g} in {:.1f} s".format(*np.mean(results, axis=0))
 
 
 if __name__ == "__main__":
@@ -151,10 +160,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.cases:
-            case = CASES[name](arguments.data, int(not arguments.validation))
-            model = first_model(case, Path(arguments.models or scratch, f"{name}.model"))
-            print(
-                f"{name}, {case.metric}: unchanged {case.score(model):.4g}, from scratch"
-                f" {timed_score(case.model(), case)}, fine-tuned {timed_score(copy.copy(model), case)}",
-                flush=True,
-            )
+            cases = [CASES[name](arguments.data, part) for part in parts_of(name, arguments.validation)]
+            model = first_model(cases[0], Path(arguments.models or scratch, f"{name}.model"))
+            unchanged = np.mean([case.score(model) for case in cases])
+            fresh = mean_result([timed_score(case.model(), case) for case in cases])
+            tuned = mean_result([timed_score(copy.copy(model), case) for case in cases])
+            print(f"{name}, {cases[0].metric}: unchanged {unchanged:.4g}, from scratch {fresh}, fine-tuned {tuned}")

@@ -18,6 +18,7 @@ RUNS = {
     "classify": "imdb/train.jsonl",
     "tag": "ud_ewt/en_ewt-ud-train.conllu --epochs 2",
     "lm": "ptb/ptb.train.txt --epochs 1 --hidden-size 128 --batch-size 64",
+    "lm-large-steps": "tinyshakespeare/input.txt --unit char --epochs 1 --hidden-size 160 --batch-size 256",
     "seq2seq": "tatoeba_cmn/cmn.txt --epochs 2 --hidden-size 96 --num-layers 1",
 }
 METRICS = {"forecast": "mae", "classify": "accuracy", "tag": "accuracy", "lm": "perplexity", "seq2seq": "chrf"}
@@ -25,9 +26,14 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
 WAYS = {"one-thread": ([], 1), "two-threads": ([], 2), "two-processes": (TORCHRUN, 1)}
 
 
-def measure(task, data, way, model):
-    (file, *flags), (launcher, threads) = RUNS[task].split(), WAYS[way]
-    command = [sys.executable, *launcher, "-m", "recurra", "train", task, data / file, *flags, "-o", model]
+def arguments_of(name, data, model):
+    file, *flags = RUNS[name].split()
+    return ["train", name.partition("-")[0], str(data / file), *flags, "-o", str(model)]
+
+
+def measure(name, data, way, model):
+    (launcher, threads), arguments = WAYS[way], arguments_of(name, data, model)
+    command, task = [sys.executable, *launcher, "-m", "recurra", *arguments], arguments[1]
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     started = perf_counter()
     subprocess.run(command, env=environment, check=True, capture_output=True)

@@ -21,7 +21,7 @@ from recurra.tasks.forecast.spans import Split
 from recurra.tasks.forecast.targets import Kind, kind_of
 from recurra.training import History, Processes
 
-_FIRMNESS = (30.0, 1000.0, 1.0)  # of the pull towards the earlier blend, in order of preference
+_FIRMNESS = (100.0, 1000.0, 3.0)  # of the pull towards the earlier blend, in order of preference
 _FEWEST_STEPS = 30
 
 
@@ -50,6 +50,7 @@ def fine_tuning_note(panel: Panel, earlier: Panel) -> str:
 
 class FineTuning(Fit):
     start: Model
+    final_share = 1.0
 
     def __init__(
         self,

@@ -25,13 +25,13 @@ _EPOCHS = 6
 _LABELS_A_STEP = 12_288
 _CHECKED_ORIGINS, _CHECKED_POINTS = 4096, 200_000
 _FEWEST_FOR_LEVEL, _FEWEST_FOR_BANDS = 30, 200  # horizons in the training rows
-_FINAL_SHARE = 0.3  # of the first run's steps
 
 
 class Fit:
     """One fit of a model. `train` is the task's way into the training loop."""
 
     start: Model | None = None  # the model being fine-tuned
+    final_share = 0.3  # of the first run's steps, for the run on all rows
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class Fit:
         network.blend = self._blend(BlendRegression(network.features, sampler, self.rng))
         if self.history.interrupted or not any(share for _, share in choices):
             return
-        budget = Budget(epochs=1, steps_per_epoch=math.ceil(_FINAL_SHARE * (self.history.best_step or 1)))
+        budget = Budget(epochs=1, steps_per_epoch=math.ceil(self.final_share * (self.history.best_step or 1)))
         gentler = replace(self.optimization, learning_rate=0.4 * self.optimization.learning_rate)
         self.train(network, self._objective(sampler), gentler, budget, time_share=0.95, as_given=True)
 

@@ -35,7 +35,6 @@ class Forecaster(ForecastOptions, Task, Forecasting):
         *("horizon", "quantiles", "seasons", "lookback", "scaling", "loss", "calendar", "recipe"),
         *("target", "time", "series", "past", "future", "static", "categorical", "frequency", "timezone"),
     )
-    _FINE_TUNING_RATE = 0.5
     _model: Model
     holdout_: Evaluation | None
     holdout_forecasts_: pd.DataFrame | None  # of the first few series; not saved
