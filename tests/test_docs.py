@@ -9,8 +9,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/layers.md", "docs/cells.md"])
-def test_a_pages_examples_run(page):
+@pytest.mark.parametrize("page", ["README.md", "docs/layers.md", "docs/cells.md", "docs/inspecting.md"])
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     scope = {"__name__": "example"}
     exec("\n".join(blocks), scope)

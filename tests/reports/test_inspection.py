@@ -7,6 +7,7 @@ import pytest
 import torch
 from pages import ODD, Page
 from saved_models import FOLDER, MODELS, answers, record_of
+from simulated_gpu import simulated_gpu
 
 import recurra
 from recurra import nn
@@ -15,7 +16,7 @@ from recurra.reports.tasks.classify import word_effects
 from recurra.reports.tasks.scores import scores_section
 from recurra.tasks.words.scores import confusion
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*non-meta parameter")  # the stand-in GPU is "meta"
 
 SHARED = ["Architecture", "Gradient norm", "memory length", "Spectral radius", "States and gates"]
 TINY = {"hidden_size": 4, "epochs": 1, "verbose": False}
@@ -121,6 +122,7 @@ def test_a_language_models_surprises_add_up_to_its_score(page):
     bits = lm.surprises(model, model._read(sentence, None, []))[0]
     assert -bits.sum() * np.log(2) == pytest.approx(model.score([sentence])[0], rel=1e-5)
     assert f"{model.perplexity(ODD):,.0f}" in page(model, ODD)
+    assert "1 window of 1 subword" in page(model, "\n")
 
 
 def test_alignments_are_the_weights_behind_the_predicted_output(page):
@@ -132,6 +134,15 @@ def test_alignments_are_the_weights_behind_the_predicted_output(page):
     assert weights.shape[1:] == (len(decoded.outputs[0]) - 1, len(decoded.sources[0]))
     np.testing.assert_allclose(weights.sum(2), 1, rtol=1e-5)
     assert "chrF" in page(model, ([source, "", ODD, "a " * 20_000], [ODD] * 4))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name", ["forecast_covariates", "classify_counts", "tag_spans", "lm_words", "seq2seq_subwords"]
+)
+def test_a_model_on_a_gpu_has_a_page(page, name):
+    with simulated_gpu():
+        assert "Gradient flow" in page(saved(name)[0])
 
 
 def test_a_bare_layer_has_a_page(tmp_path):

@@ -7,15 +7,16 @@ import pandas as pd
 from recurra.errors import InputError
 from recurra.files import PathLike
 from recurra.reports import figures
-from recurra.reports.blocks import Aside, Block, Callout, Chart, Charts, Folded, Section
+from recurra.reports.blocks import Aside, Block, Callout, Charts, Folded, Section
 from recurra.reports.forecast_charts import backtest_charts, error_by_step_chart, outlook_charts
 from recurra.reports.page import write_page
-from recurra.reports.sections.learning import learning_charts
+from recurra.reports.sections.learning import learning_charts, learning_remark
 from recurra.reports.sections.notes import notes_section
 from recurra.reports.wording import training_sentence
 from recurra.tasks.forecast.forecaster import Forecaster
 from recurra.tasks.forecast.scores import Evaluation
 
+LAST_PASS = "a last pass over all rows, the held-out ones too"
 _LISTED_ROWS, _SCORED_TARGETS = 500, 20
 
 
@@ -35,21 +36,21 @@ def forecast_report(model: Any, path: PathLike, *, forecast: pd.DataFrame | None
         *outlook_charts(model.recent_, forecast),
         Folded(f"The forecast as a table{listed}", [figures.forecast_table(forecast.head(_LISTED_ROWS))]),
     ]
-    held_out = held_out_section(model, *learning_charts(model.history_)[-1:])
-    notes = notes_section(model, [*model.notes_, training_sentence(model.history_)])
-    write_page(path, f"Forecast of {figures.title(forecast)}", opening, [held_out, notes])
+    curves = learning_charts(history := model.history_)
+    training = [training_sentence(history), *([Charts(curves), learning_remark(history, LAST_PASS)] if curves else [])]
+    sections = [held_out_section(model), Section("Training", training), notes_section(model, model.notes_)]
+    write_page(path, f"Forecast of {figures.title(forecast)}", opening, sections)
 
 
-def held_out_section(model: Forecaster, *beside: Chart) -> Section | None:
+def held_out_section(model: Forecaster) -> Section | None:
     if model.holdout_ is None:
         return None
     period = figures.scored_period(model.holdout_)
-    by_step = error_by_step_chart(model.holdout_.by_step, wide=not beside)
     blocks = [
         f"Measured from {period}, on rows that neither trained nor chose the model.",
         *score_blocks(model.holdout_),
         *backtest_charts(model.holdout_forecasts_, model.settings_.horizon, most_lines=1),
-        Charts([by_step, *beside]) if beside else by_step,
+        error_by_step_chart(model.holdout_.by_step, wide=True),
     ]
     return Section("Error on held-out rows", blocks)
 

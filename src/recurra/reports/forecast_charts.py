@@ -90,7 +90,7 @@ def _forecast_chart(axes: Axes, actual: pd.DataFrame, forecast: pd.DataFrame) ->
 def error_in_time_chart(axes: Axes, errors: pd.DataFrame) -> None:
     """`errors` has a `time` and an `mae` in each row."""
     axes.plot(_axis(errors["time"]), errors["mae"], color=BLUE, marker="." if len(errors) <= 30 else "")
-    axes.set(ylabel="MAE", ylim=(0, None))
+    axes.set(ylabel="MAE", ylim=(0, 1.1 * errors["mae"].max() or 1))
     _time_along(axes, errors["time"])
 
 

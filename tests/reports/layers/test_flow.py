@@ -1,4 +1,6 @@
 import copy
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -160,3 +162,11 @@ def test_the_loss_may_use_a_float32_head_and_the_cell_a_float32_constant():
 def test_bad_input_is_named(layer, x, message):
     with pytest.raises(recurra.InputError, match=message):
         recurra.gradient_flow(layer, x)
+
+
+def test_the_example_shows_vanishing_and_exploding_gradients(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["example", "-o", str(tmp_path / "chart.png")])
+    runpy.run_path(Path(__file__).parents[3] / "examples" / "vanishing_gradients.py")
+    memory = {line[:24].strip(): line[24:40].strip() for line in capsys.readouterr().out.splitlines()}
+    assert int(memory["RNN"].split()[0]) < 10
+    assert (memory["LSTM, gate bias 3"], memory["RNN, radius 4"]) == ("over 100 steps", "explodes")

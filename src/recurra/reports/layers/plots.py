@@ -36,6 +36,6 @@ def plot_heat_maps(maps: HeatMaps) -> Figure:
         for axes, (name, values) in zip(row, own.items(), strict=True):
             colours, low, high = colour_scale(name, values)
             figure.colorbar(axes.imshow(values.T, colours, vmin=low, vmax=high, aspect="auto", interpolation="nearest"))
-            axes.set(title=name, xlabel="step", yticks=[])
+            axes.set(title=name, xlabel="step" * axes.get_subplotspec().is_last_row(), yticks=[])
         row[0].set_ylabel(f"units of {part}" if "layer" in part else f"{part} units")
     return figure

@@ -28,17 +28,12 @@ def learning_section(model: Any, restart: str) -> Section:
     clipped = f"was clipped{limit} on {percent(share)} of the steps" if share else "was never clipped"
     by_value = f" Its entries were clipped to ±{model.clip_value:g}, which is not counted." if model.clip_value else ""
     drawn = [*learning_charts(history), _norm_chart("Gradient norm, before clipping", history)]
-    remarks = [
-        "Each point is a mean over the steps since the one before.",
-        "The training loss is what was minimised, with any dropout or sampling, so it is not a score.",
-        f"After a dotted line comes {restart}." * bool(history.restarts),
-    ]
     return Section(
         "Training",
         [
             f"{training_sentence(history)} The gradient's norm averaged {number(norm, 3)} and {clipped}.{by_value}",
             Charts([*drawn, _clipping_chart("Share of steps clipped", history) if share else None]),
-            Aside(" ".join(remarks)),
+            learning_remark(history, restart),
         ],
     )
 
@@ -53,6 +48,15 @@ def learning_charts(history: History) -> list[Chart]:
             _curves(f"Validation {history.metric}", history, False, True),
         ]
     return [_curves("Learning curve", history, True, is_scored)]
+
+
+def learning_remark(history: History, restart: str) -> Aside:
+    return Aside(
+        "Training figures are means over the steps since the point before. The training loss is what was minimised, "
+        "with any dropout or sampling, so it is not a score."
+        + f" After a dotted line comes {restart}."
+        * bool(history.restarts)
+    )
 
 
 def clipped_share(history: History) -> float:
@@ -81,7 +85,7 @@ def _draw(axes: Axes, history: History, rows: Sequence[Row], field: str, colour:
     """A line for each run, since one run's loss is not the next one's."""
     for place, run in enumerate(_runs(history, rows)):
         steps, values = [row.step for row in run], [getattr(row, field) for row in run]
-        axes.plot(steps, values, color=colour, marker="." if len(run) <= 30 else "", label="" if place else label)
+        axes.plot(steps, values, color=colour, marker="." if len(rows) <= 30 else "", label="" if place else label)
     for step in history.restarts:
         axes.axvline(step, color=GREY, linestyle=":", linewidth=1)
     axes.set_xlim(0, 1.03 * history.steps)

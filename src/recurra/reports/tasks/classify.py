@@ -20,6 +20,7 @@ from recurra.tasks.classify.classifier import TextClassifier
 from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.metrics import classification_scores
 from recurra.tasks.words.inputs import as_pair, as_texts
+from recurra.training import on_device
 
 _SCORED_TEXTS, _SCORED_CHARACTERS, _SCORED_CHANCES = 50_000, 50_000_000, 20_000_000
 _EXPLAINED_TOKENS, _SHORT_CHARACTERS = 300, 700
@@ -45,7 +46,7 @@ def view(model: TextClassifier, given: Given) -> View:
     def run(rows: list[list[str]]) -> None:
         texts = voters.encode(Tokens.from_lists(rows))
         for network in voters.networks:
-            voters.run(network, texts, np.arange(len(rows)))
+            network(*on_device(voters.inputs(network, texts, np.arange(len(rows))), network.output.weight.device))
 
     some = [texts[row] for row in sample_rows(texts, 200)]
     inputs = Inputs.choose(rows(some), rows(examples), given, pipeline.vocabulary.words, FLOW_TOKENS, "text")

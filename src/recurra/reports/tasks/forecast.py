@@ -9,7 +9,7 @@ from recurra.errors import InputError
 from recurra.phrases import counted, listing
 from recurra.reports import figures
 from recurra.reports.blocks import Aside, Block, Callout, Chart, Charts, Folded, Section, TextTable
-from recurra.reports.forecast import held_out_section, score_blocks
+from recurra.reports.forecast import LAST_PASS, held_out_section, score_blocks
 from recurra.reports.forecast_charts import (
     CHARTED_LINES,
     backtest_charts,
@@ -80,7 +80,7 @@ def view(model: Forecaster, given: Given) -> View:
         labels={"": _step_times(source, last)},
         caveat=f"Summaries of all {settings.lookback:,} rows also reach the forecast directly." * blends,
         warnings=_warnings(model),
-        restart="a last pass over all rows, the held-out ones too",
+        restart=LAST_PASS,
         other_parts=[Part("blend", "Linear, set by regression", network.blend.numel())]
         if isinstance(network, Network)
         else [],

@@ -33,16 +33,6 @@ _PIPELINE = {
     "words": [str],
 }
 _LABEL = (str, int, float, bool)
-_LABEL_SCORES = dict.fromkeys(["precision", "recall", "f1"], SHARE)
-_HELD_OUT = _LABEL_SCORES | {
-    "accuracy": SHARE,
-    "macro_f1": SHARE,
-    "span_f1?": SHARE,
-    "labels": [row(_LABEL, _LABEL_SCORES | {"support": COUNT})],
-    "unseen_labels": [row(_LABEL, COUNT)],
-    "confusion?": lambda value: _is_confusion(value),
-}
-_LABEL = (str, int, float, bool)
 _RATES = dict.fromkeys(["precision", "recall", "f1"], SHARE)
 _LABEL_SCORES = {
     **_RATES,
@@ -61,7 +51,6 @@ _WORD_STATE = {
     "pairs": [row(str, str, [NUMBER])],
     "coverage": (None, {"words": SHARE, "tokens": SHARE}),
     "columns": {},
-    "held_out?": (None, _HELD_OUT),
 }
 _TABLE_COLUMNS = {"text?": [str], "label?": [str]}
 _WORD_NETWORK = dict.fromkeys(["embedding_size", "hidden_size"], POSITIVE) | {"num_layers": LAYERS}
@@ -126,8 +115,6 @@ def check_seq2seq(state: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> No
     lengths = {"longest_source": length, "longest_target": length, "ratio": factor, "slack": factor}
     check(state, {"encoder": {"source": {}, "target": {}}, "lengths": lengths, "columns": {}}, "state")
     check(state["columns"], _TABLE_COLUMNS | {"width?": POSITIVE, "suffixes?": row(_is_suffix, _is_suffix)}, "columns")
-    scores = {"pairs": POSITIVE, "bleu": NUMBER, "chrf": NUMBER, "exact_match": SHARE}
-    check(state, {"held_out?": (None, scores)}, "state")
     check(state, {"held_out?": (None, _OUTPUT_SCORES)}, "state")
     source, target = (_pipeline_tokens(state["encoder"][side]) for side in ("source", "target"))
     require(source >= target, "encoder")
@@ -139,11 +126,6 @@ def _pipeline_tokens(pipeline: Any) -> int:
     check(pipeline, _PIPELINE, "pipeline")
     require((pipeline["unit"] == "bpe") == bool(pipeline["subwords"]) and all(pipeline["words"]), "pipeline")
     return _SPECIAL_TOKENS + len(pipeline["words"])
-
-
-def _is_confusion(value: Any) -> bool:
-    check(value, {"labels": some(_LABEL), "matrix": [[COUNT]]}, "confusion")
-    return {len(value["matrix"]), *map(len, value["matrix"])} == {len(value["labels"])}
 
 
 def _is_suffix(value: Any) -> bool:

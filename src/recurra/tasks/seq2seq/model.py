@@ -109,7 +109,7 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
         return self._encoder.source.vocabulary.words, self._network.embedding[len(SPECIALS) :]
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        state = {"encoder": self._encoder.to_state(), "shape": asdict(self._network.shape)}
+        state: dict[str, Any] = {"encoder": self._encoder.to_state(), "shape": asdict(self._network.shape)}
         state |= {"lengths": asdict(self._lengths), "columns": self.columns_, "held_out": self.held_out_}
         return state, self._network.state_dict()
 

@@ -48,8 +48,8 @@ def scores_to_state(scores: dict[str, Any] | None) -> dict[str, Any] | None:
     """A label may be a number, which JSON would make a string of in a key."""
     if scores is None:
         return None
-    state = scores | {name: list(scores[name].items()) for name in ("labels", "unseen_labels")}
-    if "confusion" in state and len(state["confusion"]["labels"]) > _MOST_SAVED_LABELS:
+    state: dict[str, Any] = scores | {name: list(scores[name].items()) for name in ("labels", "unseen_labels")}
+    if "confusion" in scores and len(scores["confusion"]["labels"]) > _MOST_SAVED_LABELS:
         del state["confusion"]
     return state
 
