@@ -18,8 +18,13 @@ HERE = Path(__file__).parent
 OPTIONS = {"forecast": {"target": "sales", "series": "item", "horizon": 28}, "classify": {}, "tag": {}}
 OPTIONS |= {"lm": {"epochs": 3}, "seq2seq": {"epochs": 5}}
 # One pass over a large input takes minutes, so its training is cut short, on a network of the usual size.
-LARGE = {"time_limit": 10, "epochs": 1}
-LARGE_NETWORKS = {"lm": {"hidden_size": 512, "embedding_size": 256}, "seq2seq": {"hidden_size": 256}}
+LARGE = {
+    "forecast": {"time_limit": 10},
+    "classify": {"time_limit": 25},
+    "tag": {"time_limit": 10},
+    "lm": {"time_limit": 10, "hidden_size": 512, "embedding_size": 256},
+    "seq2seq": {"time_limit": 15, "hidden_size": 256},
+}
 HEADINGS = ["task", "input", "MB", "read", "fit", "of it, training", "steps", "predict", "save", "load", "peak GB"]
 HEADINGS += ["`train`", "peak GB", "`predict`", "peak GB", "one row", "over `import torch`", "model MB"]
 
@@ -32,6 +37,7 @@ class Run(NamedTuple):
 
 def python(*arguments, **environment):
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as said:
+        environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
         started = perf_counter()
         command = [sys.executable, *map(str, arguments)]
         process = subprocess.Popen(command, stdout=printed, stderr=said, env=os.environ | environment)
@@ -52,7 +58,7 @@ def prepare(task, size, root):
     if not (folder := root / f"{task}-{size}").exists():
         folder.mkdir(parents=True)
         python(HERE / "inputs.py", task, size, folder)
-    options = OPTIONS[task] | (LARGE | LARGE_NETWORKS.get(task, {}) if size == "large" else {})
+    options = OPTIONS[task] | (LARGE[task] | {"epochs": 1} if size == "large" else {})
     files, model = [next(folder.glob(f"{name}.*")) for name in ("train", "test", "one")], folder / "model"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     training = ["-m", "recurra", "train", task, files[0], "-o", model, *flags]
@@ -78,7 +84,7 @@ def measure_cold(task, root):
     added = []
     for command in (training, [*predicting, one]):
         with tempfile.TemporaryDirectory() as cache:
-            first, second = (python(*command, XDG_CACHE_HOME=cache, NUMBA_CACHE_DIR=cache).seconds for _ in range(2))
+            first, second = (python(*command, RECURRA_CACHE_DIR=cache, NUMBA_CACHE_DIR=cache).seconds for _ in range(2))
         added.append(first - second)
     return [task, *added]
 

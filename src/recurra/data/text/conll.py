@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import chain, pairwise
 
 from recurra.errors import InputError
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NO_WORD_ID = re.compile(r"\d+[-.]\d+")  # a multiword range, 1-2, or an empty node, 1.1
+_COMMON_LINES = 1 << 14
 _METADATA = re.compile(r"# ?[\w. -]+ = ")
 
 
@@ -18,9 +20,10 @@ class Conll:
     """All lines that hold no word are written back as they were."""
 
     name: str
-    lines: list[str]
-    places: list[int]  # of each word in `lines`
-    cells: list[str]  # `width` for each word; a list for each would keep the garbage collector busy
+    # Flat tuples, which the garbage collector learns to pass over.
+    lines: tuple[str, ...]
+    places: tuple[int, ...]  # of each word in `lines`
+    cells: tuple[str, ...]  # `width` for each word
     edges: list[int]  # where each sentence starts among the words, and where the last ends
     width: int
     is_conllu: bool
@@ -34,8 +37,9 @@ class Conll:
         width, numbered = max(shapes, key=shapes.__getitem__, default=(0, False))
         is_conllu = numbered and width == len(CONLLU_COLUMNS)
         places, cells, edges = list[int](), list[str](), [0]
+        fields_of = lru_cache(_COMMON_LINES)(partial(_fields, separator=separator))  # they share their strings too
         for index, line in enumerate(lines):
-            fields = _fields(line, separator)
+            fields = fields_of(line)
             first = fields[0]
             if not line or line.isspace() or first == "-DOCSTART-":
                 edges.append(len(places))
@@ -52,7 +56,7 @@ class Conll:
                 places.append(index)
                 cells += fields
         edges = list(dict.fromkeys([*edges, len(places)]))
-        return cls(name, lines, places, cells, edges, width if places else 0, is_conllu, separator)
+        return cls(name, tuple(lines), tuple(places), tuple(cells), edges, width if places else 0, is_conllu, separator)
 
     def words(self, column: str | None = None) -> list[list[str]]:
         return self._column(self._word_position(column))
@@ -77,13 +81,12 @@ class Conll:
         separator = "\t" if self.width == 1 or self.is_conllu else self.separator
         for word, (index, tag) in enumerate(zip(self.places, chain.from_iterable(tags), strict=True)):
             fields = self.cells[word * self.width : (word + 1) * self.width]
-            fields[position : position + 1] = [tag]
-            lines[index] = separator.join(fields)
+            lines[index] = separator.join((*fields[:position], tag, *fields[position + 1 :]))
         return "\n".join([*lines, ""])
 
     def _column(self, position: int) -> list[list[str]]:
         column = self.cells[position :: self.width or 1]
-        return [column[start:stop] for start, stop in pairwise(self.edges)]
+        return [list(column[start:stop]) for start, stop in pairwise(self.edges)]
 
     def _word_position(self, column: str | None) -> int:
         if column:

@@ -20,7 +20,11 @@ def split_lines(text: str) -> list[str]:
     """Unlike `str.splitlines`, this ends no line at a U+2028 or a stray CR, which occur inside real sentences."""
     ends_lines_with_cr = "\n" not in text and (text.endswith("\r") or text.count("\r") > 1)
     lines = text.removesuffix("\x1a").split("\r" if ends_lines_with_cr else "\n")  # Ctrl-Z ends some DOS files
-    return [line.rstrip("\r").removeprefix("\ufeff") for line in (lines if lines[-1] else lines[:-1])]
+    if not lines[-1]:
+        lines.pop()
+    if "\r" in text or "\ufeff" in text:
+        return [line.rstrip("\r").removeprefix("\ufeff") for line in lines]
+    return lines
 
 
 def is_stdin(path: Path | None) -> bool:
