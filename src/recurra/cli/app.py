@@ -150,7 +150,7 @@ def evaluate(
 def inspect(
     model: Model,
     out: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The page to write.", show_default=False)],
-    data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="Data to score and to show.")] = None,
+    data: Annotated[Path | None, typer.Argument(metavar="DATA", help="Data to score and to show.")] = None,
     examples: Annotated[
         list[str] | None, typer.Option("--example", metavar="TEXT", help="A text to show. Repeat for several.")
     ] = None,

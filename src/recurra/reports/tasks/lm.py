@@ -44,7 +44,10 @@ def view(model: LanguageModel, given: Given) -> View:
         network(network.embedding[torch.from_numpy(ids).to(network.bias.device)])
 
     examples = [model._read(text[:10_000], None, []) for text in as_texts(given.examples)[:MOST_EXAMPLES] if text]
-    shown = [(own.part(0, shown_tokens), "An example") for own in examples]
+    shown = [
+        (own.part(0, shown_tokens), "The start of an example" if len(own) > shown_tokens else "An example")
+        for own in examples
+    ]
     shown = shown or [(corpus.part(0, shown_tokens), f"The start of {origin}")]
     length = min(FLOW_TOKENS, len(corpus))
     starts = np.linspace(0, len(corpus) - length, min(FLOW_SEQUENCES // 2, len(corpus) // length)).astype(int)

@@ -179,7 +179,8 @@ def _matrix(caption: str, columns: list[str], labels: list[str], weights: np.nda
         [Shaded("", shade, f"{weight:.2f}" * (weight >= 0.005)) for shade, weight in zip(*own, strict=True)]
         for own in zip(rows, weights.tolist(), strict=True)
     ]
-    return Matrix(caption, columns, list(zip(labels, cells, strict=True))[: 2 * _ALIGNED_TOKENS])
+    shown = list(zip(labels, cells, strict=True))[: 2 * _ALIGNED_TOKENS]
+    return Matrix(f"The first {len(shown)} output tokens. " * (len(shown) < len(labels)) + caption, columns, shown)
 
 
 def _names(pipeline: TextPipeline, ids: np.ndarray) -> list[str]:

@@ -20,11 +20,8 @@ def view(model: Tagger, given: Given) -> View:
     network = model._network
     examples = as_rows([row.split() if isinstance(row, str) else row for row in given.examples], "examples")
     first = [row[:FLOW_TOKENS] for row in examples[:MOST_EXAMPLES] if row]
-    shown = (
-        [_tagged("An example", words, tags, tags) for words, tags in zip(first, model.predict(first), strict=True)]
-        if first
-        else []
-    )
+    guesses = zip(first, model.predict(first), strict=True)
+    shown: list[Block] = [_tagged("An example", words, tags, tags) for words, tags in guesses]
     sentences, scores, where = list[list[str]](), model.held_out_, ""
     if given.data is not None:
         sentences, tags = as_tagged(*as_pair(given.data, "sentences, tags", "data"))
