@@ -1,4 +1,4 @@
-"""Time from a long CSV file to series on a regular grid, beside the same job in pandas.
+"""Time from a long CSV file to series on a regular grid, beside the same job in pandas. The best of three.
 
 python benchmarks/tables.py [SERIES ...]
 """
@@ -65,9 +65,9 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "table.csv"
             in_new_process(write_table, path, series)
-            results = {
-                job.__name__: in_new_process(measure, job, path) for job in (recurra, pandas_resample, pandas_pivot)
-            }
+            jobs = (recurra, pandas_resample, pandas_pivot)
+            turns = [[in_new_process(measure, job, path) for job in jobs] for _ in range(3)]
+            results = {job.__name__: min(runs) for job, *runs in zip(jobs, *turns, strict=True)}
         for name, (seconds, gigabytes, total) in results.items():
             assert np.isclose(total, results["recurra"][2])
             print(f"{series:>6,} series  {name:16} {seconds:6.2f} s  {gigabytes:5.2f} GB")

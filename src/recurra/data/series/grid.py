@@ -15,8 +15,8 @@ from recurra.errors import InputError
 def fill_grid(rows: Rows, values: Values, history: np.ndarray, layout: Layout, horizon: int, notes: list[str]) -> Panel:
     observed = np.logical_or.reduce([~np.isnan(values.arrays[name]) for name in layout.targets])
     first, last = np.full(len(rows.names), rows.steps.max() + 1), np.full(len(rows.names), rows.steps.min())
-    np.minimum.at(first, rows.series[observed], rows.steps[observed])
-    np.maximum.at(last, rows.series[history], rows.steps[history])
+    for extreme, found, chosen in ((np.minimum, first, observed), (np.maximum, last, history)):
+        extreme.at(found, *(column if chosen.all() else column[chosen] for column in (rows.series, rows.steps)))
     kept = first <= last
     if not kept.all():
         notes.append(
@@ -26,9 +26,16 @@ def fill_grid(rows: Rows, values: Values, history: np.ndarray, layout: Layout, h
     _refuse_large_grid(np.where(kept, last + 1.0 - first, 0).sum(), int(kept.sum()) * horizon, len(timed), rows)
     sizes = np.where(kept, last + 1 - first + horizon, 0)
     ends = np.cumsum(sizes)
-    places = rows.steps - first[rows.series]
-    outside = (places < 0) | (places >= sizes[rows.series])
-    places += (ends - sizes)[rows.series]
+    # A large table's time goes on fresh memory, so one buffer serves for every lookup by series.
+    places, own = rows.steps.copy(), np.empty_like(rows.steps)
+
+    def of_series(table: np.ndarray) -> np.ndarray:
+        return table.take(rows.series, out=own, mode="clip")
+
+    places -= of_series(first)
+    early, late, is_kept = places < 0, rows.steps > of_series(last), kept[rows.series]
+    outside = early | (places >= of_series(sizes))
+    places += of_series(ends - sizes)
     places[outside] = -1  # the spare last row of each array
     settle_duplicates(rows, places, values, timed, layout.targets, notes)
     offsets = np.r_[0, ends[kept]]
@@ -66,9 +73,9 @@ def fill_grid(rows: Rows, values: Values, history: np.ndarray, layout: Layout, h
         notes=notes,
     )
     notes += _gap_notes(panel, int(absent.sum()), values)
-    if leading := int(np.sum(kept[rows.series] & (rows.steps < first[rows.series]))):
+    if leading := int(np.sum(is_kept & early)):
         notes.append(f"Left out {counted(leading, 'row')} before the target's first value.")
-    if trailing := int(np.sum(kept[rows.series] & (rows.steps > last[rows.series]))):
+    if trailing := int(np.sum(is_kept & late)):
         notes.append(f"Took {counted(trailing, 'trailing row')} with an empty target as the future.")
     return panel
 

@@ -41,7 +41,7 @@ class Values:
             self._readings[how].append(name)
             self.decimal = "," if "decimal comma" in how else self.decimal
         sentinels = self.sentinels.astype(np.float32) if column.dtype == np.float32 else self.sentinels
-        masked = np.flatnonzero((np.abs(numbers) > _LARGEST) | np.isin(numbers, sentinels))
+        masked = np.flatnonzero((numbers > _LARGEST) | (numbers < -_LARGEST) | np.isin(numbers, sentinels))
         numbers[masked] = np.nan
         self.arrays[name], self.masked[name] = numbers, masked
         if len(masked):
@@ -110,7 +110,7 @@ def read_series(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[np.ndarr
         if position == 0:
             codes, names = more_codes, more
         else:
-            codes, pairs = pd.factorize(codes * len(more) + more_codes)
+            codes, pairs = pd.factorize(codes.astype(np.int64) * len(more) + more_codes)
             names = names[pairs // len(more)].str.replace("/", "∕") if position == 1 else names[pairs // len(more)]
             names = names + "/" + more[pairs % len(more)].str.replace("/", "∕")
     if len(columns) == 1 and pd.api.types.infer_dtype(frame[columns[0]].iloc[:1000].tolist()) == "integer":

@@ -55,6 +55,10 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """The column's different values, and each row's place among them. Slow work is done once for each value."""
+    if column.dtype == TEXT and len(column):  # Arrow's 32-bit codes need no copies
+        encoded = pc.dictionary_encode(pa.table({"": pa.array(column)})[0], null_encoding="encode")
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+        return codes, pd.Series(encoded.chunks[-1].dictionary, dtype=TEXT, name=column.name)
     try:
         codes, values = pd.factorize(column, use_na_sentinel=False)
     except TypeError:

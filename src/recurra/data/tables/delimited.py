@@ -74,7 +74,7 @@ class DelimitedText:
         names = [str(column) for column in range(width)]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 20),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 quote_char='"' if quoted else False,
