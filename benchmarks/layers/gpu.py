@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils._pytree import tree_map
 
 import recurra
-from recurra import nn, settings
+from recurra import nn
 from recurra.training import ALONE, Objective, Optimization
 from recurra.training.optimizer import Optimizer
 from recurra.training.step import training_step
@@ -92,7 +92,7 @@ def stock_layers():
         x = torch.randn(steps, batch, width, device=DEVICE, dtype=dtype)
         lengths = torch.randint(steps // 4 + 1, steps + 1, (batch,))
         packed = pack_padded_sequence(x, lengths, enforce_sorted=False) if shape.packed else None
-        x = (packed.data if packed else x).requires_grad_()
+        padded, x = x.clone().requires_grad_(), (packed.data if packed else x).requires_grad_()
 
         def call(layer, x, packed=packed):
             output, state = layer(packed._replace(data=x) if packed else x)
@@ -103,8 +103,11 @@ def stock_layers():
         times = milliseconds(
             {who: on("fused", training(layer, partial(call, layer), own)) for who, (layer, own) in runs.items()}
         )
-        picked = on("auto", partial(ours.backend, packed or x))().name
+        picked = on("gpu", partial(ours.backend, packed or x))().name
         print_row(name, kind, str(dtype).removeprefix("torch."), error, *times, times[0] / times[2], picked)
+        if packed and kind == "LSTM":
+            (ragged,) = milliseconds({"ours": on("fused", training(ours, partial(ours, lengths=lengths), padded))})
+            print_row("the same by lengths=", kind, "", "", *times[:2], ragged, times[0] / ragged, "fused")
 
 
 def own_cells():
@@ -140,12 +143,23 @@ def awkward_calls():
                 if not all(map(torch.equal, alone(), expected)):
                     failures.append(f"{layer} changes from run to run")
         print_row(layer, error)
+    layer, x = nn.GRU(5, 37, device=DEVICE), torch.randn(*sized(40, 70), 5, device=DEVICE)
+
+    def with_autocast(layer, x):
+        with torch.autocast(DEVICE.type, torch.float16, enabled=x.dtype is torch.float32):
+            return layer(x)
+
+    print_row("autocast", error_of("autocast", layer, x, with_autocast, TOLERANCES[torch.float16]))
+    compiled = torch.compile(lambda layer, x: layer(x), backend="aot_eager")
+    with torch._dynamo.config.patch(allow_rnn=True):
+        error = error_of("compiled", layer, x, lambda own, x: compiled(own, x) if own is layer else own(x), 1e-3)
+    print_row("torch.compile", error)
     torch.backends.cudnn.rnn.fp32_precision = "tf32"
 
 
 def beijing_step():
     """The textbook model: forward, loss, backward, clipping and Adam."""
-    print_header("eager PyTorch ms", "our step ms", "ratio")
+    print_header("RECURRA_BACKEND", "eager PyTorch ms", "our step ms", "ratio")
     batch, steps = sized(64, 72)
     data = torch.randn(batch, steps, 7, device=DEVICE), torch.randn(batch, 1, device=DEVICE)
 
@@ -153,7 +167,7 @@ def beijing_step():
         layers = torch.nn.ModuleList([home.LSTM(7, 128, 2, batch_first=True, dropout=0.2), torch.nn.Linear(128, 1)])
         return layers.to(DEVICE), lambda batch: (layers[1](layers[0](batch[0])[0][:, -1]) - batch[1]).square().mean()
 
-    (theirs, their_loss), (ours, our_loss) = model(torch.nn), model(nn)
+    theirs, their_loss = model(torch.nn)
     adam = torch.optim.Adam(theirs.parameters())
 
     def eager():
@@ -162,15 +176,18 @@ def beijing_step():
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
         adam.step()
 
-    optimizer = Optimizer(ours, Optimization("adam"), {})
-    optimizer.set_rate(1e-3)
-    with training_step(ours, Objective(list, our_loss, for_graph=lambda batch: batch), optimizer, ALONE) as step:
-        run = on("auto", partial(step, data))
-        losses = [run()[0].item() for _ in range(50)]
-        times = milliseconds({"eager": on("auto", eager), "ours": run})
-    if not losses[-1] < 0.8 * losses[0]:
-        failures.append(f"Replayed steps took the loss from {losses[0]:.3f} only to {losses[-1]:.3f}")
-    print_row(*times, times[0] / times[1])
+    for backend in ("gpu", "fused") if HAS_GPU else ("gpu",):
+        os.environ["RECURRA_BACKEND"] = backend
+        ours, our_loss = model(nn)
+        optimizer = Optimizer(ours, Optimization("adam"), {})
+        optimizer.set_rate(1e-3)
+        with training_step(ours, Objective(list, our_loss, for_graph=lambda batch: batch), optimizer, ALONE) as step:
+            run = on(backend, partial(step, data))
+            losses = [run()[0].item() for _ in range(50)]
+            times = milliseconds({"eager": on("auto", eager), "ours": run})
+        if not losses[-1] < 0.8 * losses[0]:
+            failures.append(f"Replayed steps took the loss from {losses[0]:.3f} only to {losses[-1]:.3f}")
+        print_row(backend, *times, times[0] / times[1])
 
 
 def tasks():
@@ -180,8 +197,13 @@ def tasks():
 
     print_header("task", "last training loss", "on the CPU")
     for task in OPTIONS:
-        models = [model_for(task, device=device, epochs=10, verbose=False) for device in (DEVICE.type, "cpu")]
-        losses = [on("auto", partial(model.fit, *data_for(task)))().history_.checks[-1].train_loss for model in models]
+        width = 128 if task in ("tag", "lm") else 8  # the spread kernel, or the resident one
+        runs = [(DEVICE.type, "fused" if HAS_GPU else "gpu"), ("cpu", "auto")]
+        models = [
+            on(backend, partial(model_for(task, device=device, hidden_size=width, epochs=10).fit, *data_for(task)))()
+            for device, backend in runs
+        ]
+        losses = [model.history_.checks[-1].train_loss for model in models]
         with tempfile.TemporaryDirectory() as folder:
             models[0].save(Path(folder, "model"))
             recurra.load(Path(folder, "model"), device="cpu")
@@ -193,7 +215,7 @@ def tasks():
 def main():
     if not HAS_GPU:
         os.environ["TRITON_INTERPRET"] = "1"
-    settings.GPU_PATHS_BY_DEFAULT, started = True, time.perf_counter()
+    started = time.perf_counter()
     torch.manual_seed(0)
     print(torch.cuda.get_device_name() if HAS_GPU else "No GPU: a rehearsal", f"with torch {torch.__version__}")
     for part in (awkward_calls, stock_layers, own_cells, beijing_step, tasks):

@@ -5,9 +5,9 @@ import statistics
 import time
 import warnings
 
-import onnxruntime
 import torch
 
+from recurra.export.session import require
 from recurra.nn.dense import product
 
 
@@ -40,6 +40,7 @@ def matmul_rates():
 
 def onnx_session(module, inputs, threads):
     """The module on ONNX Runtime, with its inputs named x, y and z"""
+    onnxruntime = require("onnxruntime")
     file, options = io.BytesIO(), onnxruntime.SessionOptions()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(

@@ -2,16 +2,14 @@
 
 import os
 
-# The Triton kernels, CUDA graphs and device="auto" have not run on a GPU. benchmarks/layers/gpu.py would clear them.
-GPU_PATHS_BY_DEFAULT = False
-
 
 def backend_setting() -> str:
     setting = os.environ.get("RECURRA_BACKEND") or "auto"
-    if setting not in ("auto", "fused", "reference"):
-        raise ValueError(f"RECURRA_BACKEND is {setting!r}; it must be auto, fused or reference.")
+    if setting not in ("auto", "gpu", "fused", "reference"):
+        raise ValueError(f"RECURRA_BACKEND is {setting!r}; it must be auto, gpu, fused or reference.")
     return setting
 
 
 def uses_gpu_paths() -> bool:
-    return GPU_PATHS_BY_DEFAULT or backend_setting() == "fused"
+    """The Triton kernels, CUDA graphs and a GPU for device="auto" have not run on a GPU, so "auto" leaves them off."""
+    return backend_setting() in ("gpu", "fused")

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from recurra import nn, settings
+from recurra import nn
 from recurra.kernels import backend
 
 
@@ -28,10 +28,16 @@ def test_kernels_that_no_gpu_has_run_are_off_by_default(monkeypatch):
 
 
 def test_once_they_are_on_cudnn_keeps_what_it_is_best_at(monkeypatch):
-    monkeypatch.setattr(settings, "GPU_PATHS_BY_DEFAULT", True)
+    monkeypatch.setenv("RECURRA_BACKEND", "gpu")
     assert {chosen(), chosen(dtype=torch.float16), chosen(batch=512, hidden=512), chosen(dtype=torch.float64)} == {
         "torch"
     }
     assert {chosen(lengths=True), chosen(dtype=torch.bfloat16), chosen(hidden=200), chosen(layer_norm=True)} == {
         "fused"
     }
+
+
+def test_a_stateful_layer_refuses_a_cuda_graph(monkeypatch):
+    monkeypatch.setattr("recurra.nn.layer.in_cuda_graph", lambda x: True)
+    with pytest.raises(RuntimeError, match="stateful"):
+        nn.GRU(2, 3, stateful=True)(torch.zeros(1, 1, 2))

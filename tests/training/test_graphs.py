@@ -8,8 +8,8 @@ from small_tasks import OPTIONS, data_for, essence, model_for
 from torch.utils._pytree import tree_leaves
 
 import recurra
-from recurra import settings
 from recurra.nn import precision
+from recurra.nn.stock import StockLayer
 from recurra.training import graphs, loop, step, to_bucket
 
 CASES = {task: (task, {}) for task in OPTIONS} | {
@@ -34,8 +34,8 @@ def answers(task, model):
 
 @pytest.fixture
 def graphs_on(monkeypatch):
-    monkeypatch.setattr(settings, "GPU_PATHS_BY_DEFAULT", True)
-    monkeypatch.setenv("RECURRA_BACKEND", "reference")
+    monkeypatch.setenv("RECURRA_BACKEND", "gpu")
+    monkeypatch.setattr(StockLayer, "_torch_can_run", lambda *_: False)  # one scan, captured or not
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -97,10 +97,16 @@ def test_shapes_beyond_the_limit_run_without_a_graph(graphs_on, monkeypatch):
         assert Graphs.captures == 0
 
 
-@pytest.mark.parametrize(("setting", "device"), [("auto", "cpu"), ("fused", "cuda")])
+@pytest.mark.parametrize(("setting", "device"), [("auto", "cpu"), ("gpu", "cuda"), ("fused", "cuda")])
 def test_auto_takes_a_gpu_only_where_its_paths_are_on(setting, device, monkeypatch):
     monkeypatch.setenv("RECURRA_BACKEND", setting)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     assert recurra.Tagger()._device().type == device
+
+
+def test_a_cell_that_may_run_as_python_is_not_captured(graphs_on):
+    with simulated_gpu():
+        model_for("lm", cell=torch.nn.GRUCell, epochs=1).fit(*data_for("lm"))
+        assert Graphs.captures == 0

@@ -76,7 +76,7 @@ def _is_for_triton(x: Tensor, setting: str) -> bool:
 def _choose_on_gpu(tensors: Sequence[Tensor], batch: Batch, width: int, torch_can_run: bool) -> Backend:
     x = tensors[0]
     if not uses_gpu_paths():
-        return Backend("torch" if torch_can_run else "reference", "the GPU kernels need RECURRA_BACKEND=fused")
+        return Backend("torch" if torch_can_run else "reference", "the GPU kernels need RECURRA_BACKEND=gpu or fused")
     if not _HAS_TRITON:
         return without_kernel("a GPU without Triton installed", torch_can_run)
     if x.is_cuda and (torch.version.hip or torch.cuda.get_device_capability(x.device)[0] < 8):
@@ -86,7 +86,7 @@ def _choose_on_gpu(tensors: Sequence[Tensor], batch: Batch, width: int, torch_ca
             return without_kernel("tensors on different devices", torch_can_run)
         if tensor.is_floating_point() and tensor.dtype not in _GPU_DTYPES:
             return without_kernel(str(tensor.dtype), torch_can_run)
-    if torch_can_run and backend_setting() == "auto" and cudnn_is_faster(batch, width, working_dtype(x)):
+    if torch_can_run and backend_setting() != "fused" and cudnn_is_faster(batch, width, working_dtype(x)):
         return Backend("torch", "cuDNN is faster at this size")
     return ON_GPU
 

@@ -40,7 +40,8 @@ class CRF(nn.Module):
             return _NegativeLogLikelihood.apply(scores, self.constrained(), *self._checked_gold(scores, tags, lengths))
         if not in_cuda_graph(scores):
             self._checked_gold(scores, tags, lengths)
-        return self._scanned_loss(scores.float(), self.constrained(), tags.to(scores.device), lengths.to(scores.device))
+        tags, lengths = tags.to(scores.device), lengths.to(scores.device)
+        return self._scanned_loss(scores.float(), self.constrained().float(), tags, lengths)
 
     def decode(self, scores: Tensor, lengths: Tensor) -> Tensor:
         """The best sequence of tags, (batch, steps), with zeros past each length."""

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from recurra.nn.recurrent import Recurrent
 
+_WIDEST_LEAD = 60  # a forbidden tag that led by much more would leave the allowed ones a float32 chance of 0
+
 
 class _Onward(nn.Module):
     """The chance of each tag given the scores so far, and the log of what was divided out to keep their sum at 1."""
@@ -26,11 +28,16 @@ class ScannedLoss:
 
     def __call__(self, scores: Tensor, transitions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         """As `CRF.forward`. All four are on one device, and nothing is read back from it."""
+        with torch._C._DisableAutocast():  # half precision has no room for these chances
+            return self._loss(scores, transitions, tags, lengths)
+
+    def _loss(self, scores: Tensor, transitions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         batch, steps, edge = scores.shape
         inside = torch.arange(steps, device=scores.device) < lengths[:, None]  # (batch, steps)
         scores, moves = scores.where(inside[..., None], 0), transitions.exp()
         peaks = scores.detach().amax(2, keepdim=True)
-        emitted = nn.functional.pad((scores - peaks).exp(), (0, 1))  # the start and the end are never a step's tag
+        emitted = (scores - peaks).clamp(min=-_WIDEST_LEAD).exp()
+        emitted = nn.functional.pad(emitted, (0, 1))  # the start and the end are never a step's tag
         start = nn.functional.pad(scores.new_zeros(batch, edge), (0, 1), value=1), scores.new_zeros(batch, 1)
         _, (chances, log_total) = torch.func.functional_call(
             self._scan, {"cells.0.moves": moves}, (emitted, start), {"lengths": lengths}

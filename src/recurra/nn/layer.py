@@ -20,6 +20,7 @@ from recurra.kernels.backend import (
     without_kernel,
     working_dtype,
 )
+from recurra.kernels.batch import in_cuda_graph
 from recurra.kernels.fused import fused_scan, whole_or_eager
 from recurra.kernels.layer import Layer
 from recurra.kernels.reference import reference_scan
@@ -122,6 +123,8 @@ class ScanLayer(torch.nn.Module):
     @whole_or_eager
     def _run(self, input: Input, hx: Any, lengths: Lengths, resets: Input | None) -> tuple[Any, Any]:
         arguments, state, levels = self._prepare(input, hx, lengths, resets)
+        if self.stateful and in_cuda_graph(arguments.x):
+            raise RuntimeError("A CUDA graph cannot advance a stateful layer. Pass the state in and out instead.")
         backend = self._choose(arguments, state, levels)
         if backend.name == "torch":
             output, final = self._run_on_torch(arguments, state)

@@ -14,7 +14,7 @@ from torch import nn
 from recurra.errors import InputError
 from recurra.files import PathLike, remove_drafts
 from recurra.options import check_options
-from recurra.settings import uses_gpu_paths
+from recurra.settings import backend_setting, uses_gpu_paths
 from recurra.tasks.identity import comparable, digest
 from recurra.tasks.options import OptimizerOptions, RunOptions, TaskOptions
 from recurra.training import ALONE, Budget, Check, Checkpoint, History, Objective, Optimization, seeded, train
@@ -157,6 +157,8 @@ class Fitting(TaskOptions):
         optimization = replace(
             optimization, **{f.name: chosen[f.name] for f in fields(OptimizerOptions) if f.name in chosen}
         )
+        if not isinstance(self.cell, str) and backend_setting() != "fused":
+            objective = replace(objective, for_graph=None)  # the cell may run as Python, which a replay would skip
         run = train(
             network,
             objective,

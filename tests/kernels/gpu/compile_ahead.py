@@ -38,8 +38,6 @@ def pretend_to_have(capability, compiled):
 
 def run_case(case):
     """A case is kind:hidden:dtype:input, such as LSTM:64:float32:packed."""
-    if case.startswith("own"):
-        return run_own_cell(*case.split(":")[1:])
     kind, hidden, dtype, form = case.split(":")
     name, _, option = kind.partition("+")
     options = {"norm": {"layer_norm": True}, "cho": {"reset_after": False}, "drop": {"recurrent_dropout": 0.5}}
@@ -74,6 +72,7 @@ def resources(compiled):
         "spilled": spilled,
         "shared": compiled.metadata.shared,
         "is_spread": "atom." in compiled.asm["ptx"],
+        "cuts_to_tf32": ".tf32" in compiled.asm["ptx"] and "cvt.rna.tf32" not in compiled.asm["ptx"],
         "tensor_cores": "mma." in compiled.asm["ptx"],
     }
 
@@ -83,7 +82,7 @@ def main(capability, *cases):
     pretend_to_have(int(capability), compiled)
     for case in cases:
         compiled.clear()
-        run_case(case)
+        run_own_cell(*case.split(":")[1:]) if case.startswith("own") else run_case(case)
         print(json.dumps({"case": case, "kernels": [resources(each) for each in dict.fromkeys(compiled)]}), flush=True)
 
 

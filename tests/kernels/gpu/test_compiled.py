@@ -14,7 +14,7 @@ SMALLEST_SHARED_BYTES, A100_SHARED_BYTES = 99 * 1024, 163 * 1024
 QUICK = {
     "LSTM:64:float32:packed": (False, False),
     "GRU:128:bfloat16:ragged": (False, True),
-    "LSTM+norm:200:float16:dense": (True, True),
+    "LSTM+norm:200:float32:ragged": (True, True),
 }
 MORE = {
     "RNN:1:float32:ragged": (False, False),
@@ -26,6 +26,7 @@ MORE = {
     "LSTM+drop:128:float32:ragged": (True, True),
     "PeepholeLSTMCell:128:float32:dense": (True, False),
     "GRU+cho:333:bfloat16:packed": (True, True),
+    "LSTM+norm:200:float16:dense": (True, True),
     "LSTM:650:float32:dense": (True, True),
     "LSTM:2048:bfloat16:ragged": (True, True),
 }
@@ -56,6 +57,7 @@ def test_kernels_compile_once_for_all_sizes_and_fit(capability, cases):
         for kernel in kernels:
             assert (kernel["is_spread"], kernel["tensor_cores"]) == cases[case], case
             assert kernel["registers"] <= 65_536, case
+            assert not kernel["cuts_to_tf32"], case
             assert kernel["spilled"] == 0, case
             # A resident kernel that does not fit gives way to the spread one, which must fit anywhere.
             assert kernel["shared"] <= (SMALLEST_SHARED_BYTES if kernel["is_spread"] else A100_SHARED_BYTES), case

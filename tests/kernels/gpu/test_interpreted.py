@@ -3,6 +3,8 @@
 import copy
 import random
 import threading
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +14,7 @@ from torch.utils._pytree import tree_map
 from user_cells import CELLS, FORMULAS, HIDDEN, INPUT, Composed, Formula
 
 from recurra import nn
+from recurra.cells.program import StepProgram
 from recurra.nn.crf import CRF
 from recurra.nn.crf_scan import ScannedLoss
 
@@ -242,6 +245,7 @@ def test_each_cell_follows_its_tf32_switch(interpreter, monkeypatch):
     from recurra.kernels.gpu import kernel
 
     precisions = []
+    monkeypatch.setattr("recurra.kernels.gpu.scan.triton", mock.Mock(**{"knobs.runtime.interpret": False}))
     monkeypatch.setattr(kernel, "_launch", lambda printed, call, pointers: precisions.append(call.precision))
     before = torch.backends.cudnn.rnn.fp32_precision, torch.backends.cuda.matmul.fp32_precision
     for switches in (("tf32", "ieee"), ("ieee", "tf32"), before):
@@ -259,9 +263,29 @@ def test_the_crfs_loss_as_a_scan(kernels):
     scores[2, 2:], tags = torch.nan, torch.tensor([[0, 1, 0, 2], [1, 1, 1, 1], [2, 0, 0, 0]])
     leaves = [scores.requires_grad_(), crf.transitions]
     expected = values_and_gradients(lambda: crf(scores, tags, lengths), leaves)
-    assert_agree(
-        values_and_gradients(lambda: ScannedLoss()(scores, crf.constrained(), tags, lengths), leaves), expected
-    )
+    with torch.autocast("cpu", torch.float16):
+        found = values_and_gradients(lambda: ScannedLoss()(scores, crf.constrained(), tags, lengths), leaves)
+    assert_agree(found, expected)
+    crf.allowed[:, 1] = False
+    scores = torch.tensor([[[0.0, 200, 0]]])
+    assert ScannedLoss()(scores, crf.constrained(), tags[:1, :1], lengths[:1] // 4).isfinite()
+
+
+def test_an_edit_to_a_global_tensor_reaches_the_devices_copy(interpreter, monkeypatch):
+    def copied(program, device):
+        return replace(program, constants=tuple(each if each is None else each.clone() for each in program.constants))
+
+    monkeypatch.setattr(StepProgram, "on", copied)
+    rate = torch.tensor(0.5)
+    layer, x = nn.Recurrent(Formula(lambda m, a, h: a * rate)), torch.randn(2, 1, INPUT)
+    for value in (0.5, 2.0):
+        rate.fill_(value)
+        assert_fused_matches_reference(layer, x)
+
+
+def test_a_spread_scan_stops_at_the_longest_sequence(interpreter):
+    for steps in (6, 7):
+        assert_fused_matches_reference(nn.GRU(2, 70, bidirectional=True), torch.randn(steps, 2, 2), lengths=[1, 0])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

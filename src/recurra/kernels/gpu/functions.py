@@ -25,15 +25,23 @@ def expm1(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def log1p(x: tl.tensor) -> tl.tensor:
-    rounded = x + 1.0
-    corrected = tl.log(rounded) * (x / (rounded - 1.0))  # the ratio undoes the rounding of 1 + x
-    return tl.where(rounded == 1.0, x, tl.where(x > 1e8, tl.log(x), corrected))
+    total = x + 1.0
+    corrected = tl.log(total) * (x / (total - 1.0))  # the ratio undoes the rounding of 1 + x
+    return tl.where(total == 1.0, x, tl.where(x > 1e8, tl.log(x), corrected))
 
 
 @triton.jit
 def row_maximum(x: tl.tensor) -> tl.tensor:
     """NaN if the row holds one, as in torch."""
     return tl.max(x, -1, keep_dims=True) + tl.sum(tl.where(x != x, x, 0.0), -1, keep_dims=True)
+
+
+@triton.jit
+def rounded(x: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
+    """Tensor cores cut a float32 down to TF32, which would shrink the state a little at every step."""
+    if PRECISION == "tf32":
+        x = tl.inline_asm_elementwise("cvt.rna.tf32.f32 $0, $1;", "=r,r", [x], tl.float32, is_pure=True, pack=1)
+    return x
 
 
 @triton.jit
@@ -44,6 +52,16 @@ def length_of(sequence: tl.tensor, batch: tl.tensor, steps: tl.tensor, lengths: 
     else:
         length = tl.minimum(tl.load(lengths + sequence, mask=sequence < batch, other=0).to(tl.int32), steps)
     return length
+
+
+@triton.jit
+def steps_needed(batch: tl.tensor, steps: tl.tensor, lengths: tl.tensor) -> tl.tensor:
+    """The longest length, or one more so as to be odd or even with `steps`: that says where the state ends up."""
+    longest, first = 0, 0
+    while first < batch:
+        longest = tl.maximum(longest, tl.max(length_of(first + tl.arange(0, 256), batch, steps, lengths)))
+        first += 256
+    return longest + (steps - longest) % 2
 
 
 @triton.jit
@@ -68,7 +86,7 @@ def locate(
     else:
         row = tl.load(starts + time + 0 * sequence, mask=live, other=0) + sequence
         marked_row = tl.load(starts + time + reverse + 0 * sequence, mask=has_mark, other=0) + sequence
-    if resets is None:  # noqa: SIM108  only a statement is settled at compile time
+    if resets is None:
         cut = live & ~live
     else:
         cut = tl.where(tl.load(resets + marked_row, mask=has_mark, other=0) != 0, True, False)

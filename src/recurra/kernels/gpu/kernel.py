@@ -69,7 +69,9 @@ def _launch(kernel: Printed, call: Call, directions: Sequence[Sequence[Tensor]])
         groups = tiles * len(directions)
         counters = torch.zeros((1 + groups) * COUNTER_SPACING, dtype=torch.int64, device=device)
         # Programs beyond one step's items draw the next step's, and have their inputs in hand when its turn comes.
-        grid = (min(2 * groups * kernel.items, _multiprocessors(device)),)
+        # A multiprocessor gets a second program only where there is work for it.
+        items, multiprocessors = groups * kernel.items, _multiprocessors(device)
+        grid = (min(2 * items, multiprocessors) if items <= multiprocessors else min(items, 2 * multiprocessors),)
     sizes = (batch.steps, batch.size, sequences.step_rows, sequences.sequence_rows, call.first_direction)
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         function_of(kernel.source)[grid](

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+import triton
 from torch import Tensor, float32
 
 from recurra.cells.cell import Cell
@@ -29,6 +30,8 @@ class GpuScan:
 
     def __init__(self, program: StepProgram, device: torch.device, dtype: torch.dtype) -> None:
         self.program = refined(program).on(device)
+        pairs = zip(program.constants, self.program.constants, strict=True)
+        self._constants = [(own, own.clone(), copy) for own, copy in pairs if own is not None and copy is not None]
         self.passes = [
             Pass(plan, [*resident_kernels(plan, dtype is not float32), spread_kernel(plan)])
             for plan in plan_passes(self.program)
@@ -36,6 +39,10 @@ class GpuScan:
         ]
 
     def rows(self, is_backward: bool, weights: Sequence[Tensor], tables: dict[str, Tensor], present: Any) -> Rows:
+        for constant, as_copied, copy in self._constants:  # a cell may read a global tensor, which its owner may edit
+            if not torch.equal(constant, as_copied):
+                with torch.inference_mode():  # in which the copies may have been made
+                    copy.copy_(as_copied.copy_(constant))
         if self.program.before_scan or self.program.after_backward:  # these were traced in float32
             weights = [weight.float() if weight.is_floating_point() else weight for weight in weights]
         return Rows(self.passes[is_backward].plan, self.program.sources(weights), tables, present)
@@ -129,7 +136,8 @@ def _run_pass(layer: Layer, is_backward: bool, directions: list[Rows], state: Se
 def _precision(cell: Cell, dtype: torch.dtype) -> str:
     """Each cell follows the switch that it would without us: cuDNN's for a stock cell, and matmul's for any other."""
     switch: Any = torch.backends.cuda.matmul if cell.is_foreign else torch.backends.cudnn.rnn
-    return "tf32" if dtype is float32 and switch.fp32_precision == "tf32" else "ieee"
+    is_interpreted = triton.knobs.runtime.interpret
+    return "tf32" if dtype is float32 and switch.fp32_precision == "tf32" and not is_interpreted else "ieee"
 
 
 def _weight_gradients(program: StepProgram, rows: Rows) -> list[Tensor | None]:

@@ -33,7 +33,8 @@ class _Spread(Printer):
         self._work = work
         draw = "tl.atomic_add(counters, 1, sem='relaxed')"
         self.line(f"groups = (batch + {TILE_ROWS - 1}) // {TILE_ROWS} * directions", f"ticket = {draw}")
-        with self.block(f"while ticket < steps.to(tl.int64) * groups * {work.count}:"):
+        self.line("longest = steps_needed(batch, steps, lengths)")
+        with self.block(f"while ticket < longest.to(tl.int64) * groups * {work.count}:"):
             self.line("group = (ticket % groups).to(tl.int32)", "turn = ticket // groups")
             self.line(f"walked = (turn // {work.count}).to(tl.int32)", f"item = (turn % {work.count}).to(tl.int32)")
             self.line(f"finished = counters + (1 + group) * {COUNTER_SPACING}")
@@ -56,7 +57,7 @@ class _Spread(Printer):
                 self.choose_columns(width, items.tile, f"{index} * {items.tile}")
             else:
                 self.choose_columns(width, padded(width))
-        self.locate("walked", "steps")
+        self.locate("walked", "longest")
         self.line(f"own = work + sequence * {self._work.width}")
         loads = [node for node in items.nodes if node in plan.loads]
         self.line(*(f"{self.name(node)} = {self.loaded(node)}.to(tl.float32)" for node in loads))
@@ -99,7 +100,8 @@ class _Spread(Printer):
 
     def _print_loop(self, terms: list[tuple[Node, int]], depth: int, items: Items) -> None:
         operands = dict.fromkeys(product.args[index] for product, index in terms)
-        block = min(padded(depth, 16), 64 if len(operands) == 1 else 32)
+        # Several operands take more shared memory, and rows that allow no wide loads take more registers.
+        block = min(padded(depth, 16), 64 if len(operands) == 1 and depth % 4 == 0 else 32)
         sums = [f"{self.name(product)}_sum{index}" for product, index in terms]
         self.line(*(f"{name} = tl.full({self.shape(items.width)}, 0.0, tl.float32)" for name in sums))
         inputs = f"(start + tl.arange(0, {block}))"
@@ -107,8 +109,8 @@ class _Spread(Printer):
             self.line(*(f"{self.name(node)}_part = {self._read(node, f'{inputs}[None, :]')}" for node in operands))
             for name, (product, index) in zip(sums, terms, strict=True):
                 self.line(f"weights = {self.weights(product, index, f'{inputs}[:, None]', f'columns{items.width}')}")
-                operand = f"{self.name(product.args[index])}_part.to(weights.dtype)"
-                self.line(f"{name} = tl.dot({operand}, weights, {name}, input_precision=PRECISION)")
+                operand = f"rounded({self.name(product.args[index])}_part, PRECISION).to(weights.dtype)"
+                self.line(f"{name} = tl.dot({operand}, rounded(weights, PRECISION), {name}, input_precision=PRECISION)")
 
     def _read(self, node: Node, columns: str) -> str:
         plan = self.plan
