@@ -1,6 +1,7 @@
 """The commands. Each checks its paths and options before it loads torch, let alone trains."""
 
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +11,16 @@ import typer
 import recurra
 from recurra.cli import output, training
 from recurra.cli.flags import Command, Group, flag_name, flags_of, given_options, with_flags
+from recurra.cli.paths import check_paths, files_in
 from recurra.cli.registry import COMMANDS, TaskCommands
 from recurra.data.options import SeriesOptions
 from recurra.errors import InputError
 from recurra.export.kind import is_onnx
-from recurra.files import check_readable, check_writable
-from recurra.options import as_tuple, check_options
+from recurra.launch import is_writer
+from recurra.options import check_options
 from recurra.tasks.lm.options import Sampling
 from recurra.tasks.options import TaskOptions
 
-_INPUT_FLAGS = ("future_table", "references", "stop_words", "vectors")
 # Options of a saved model that may differ from one file, or one machine, to the next.
 _OVERRIDES = {
     SeriesOptions: ("encoding", "separator", "decimal", "sheet", "date_order", "duplicates", "missing"),
@@ -85,7 +86,7 @@ def forecast(
     """Fit a table and forecast what follows it, in one go."""
     task = COMMANDS["forecast"]
     flags = _flags(task, given)
-    _check_paths([table, valid, earlier, *_files_in(given)], [out, save, flags.report] * training.is_writer())
+    check_paths([table, valid, earlier, *files_in(given)], [out, save, flags.report] * is_writer())
     model = training.model_to_train("forecast", given, earlier)
     task.load().forecast(model, table, valid, flags, out, save)
 
@@ -105,13 +106,15 @@ def _trainer(name: str) -> Any:
         flags = _flags(COMMANDS[name], given)
         checkpoint = Path(given["checkpoint"]) if given["checkpoint"] else training.checkpoint_for(out)
         given["checkpoint"] = checkpoint and str(checkpoint)
-        _check_paths([*data, valid, earlier, *_files_in(given)], [out, checkpoint] * training.is_writer())
+        check_paths([*data, valid, earlier, *files_in(given)], [out, checkpoint] * is_writer())
         model, commands = training.model_to_train(name, given, earlier), COMMANDS[name].load()
-        commands.train(model, data, valid, flags)
-        if not training.is_writer():
+        notes: list[str] = []
+        commands.train(model, data, valid, flags, notes)
+        model.notes_[:0] = notes
+        if not is_writer():
             return
         training.save(model, out)
-        output.console.print(commands.summary(model) if hasattr(commands, "summary") else output.notes(model.notes_))
+        output.console.print(commands.summary(model))
         output.say(f"Saved the model to {out}.")
 
     return train
@@ -126,9 +129,11 @@ def predict(
     **given: Any,
 ) -> None:
     """Apply a saved or exported model to new data."""
-    _check_paths([model, data, *_files_in(given)], [out])
+    check_paths([model, data, *files_in(given)], [out])
     loaded, task, flags = _saved_model(model, given)
-    output.write(task.load().predict(loaded, data, flags), out)
+    with _noting() as notes:
+        predictions = task.load().predict(loaded, data, flags, notes)
+    output.write(predictions, out)
 
 
 def evaluate(
@@ -138,9 +143,10 @@ def evaluate(
     **given: Any,
 ) -> None:
     """Score a saved model."""
-    _check_paths([model, data], [])
+    check_paths([model, data], [])
     loaded, task, flags = _saved_model(model, given)
-    scores, shown = task.load().evaluate(loaded, data, flags)
+    with _noting() as notes:
+        scores, shown = task.load().evaluate(loaded, data, flags, notes)
     if as_json:
         output.write(output.to_json(scores))
     else:
@@ -157,16 +163,15 @@ def inspect(
     **given: Any,
 ) -> None:
     """Write one HTML page about what is inside a saved model."""
-    _check_paths([model, data, *_files_in(given)], [out])
+    check_paths([model, data, *files_in(given)], [out])
     if str(out) == "-":
         raise InputError("The page is written to a file. Name one, such as report.html.")
     if is_onnx(model):
         raise InputError(f"{model} is an ONNX file. Name the saved model that it was exported from.")
     loaded, task, flags = _saved_model(model, given)
-    notes: list[str] = []
-    read = task.load().inspected(loaded, data, flags, notes) | {"source": data.resolve().name} if data else {}
+    with _noting() as notes:
+        read = task.load().inspected(loaded, data, flags, notes) | {"source": data.resolve().name} if data else {}
     read["examples"] = [*(examples or ()), *read.get("examples", ())]
-    output.console.print(output.notes(notes))
     recurra.inspect(loaded, out, start=getattr(flags, "start", None), notes=notes, **read)
     output.say(f"Wrote the page to {out}.")
 
@@ -177,7 +182,7 @@ def generate(
     **given: Any,
 ) -> None:
     """Write text with a language model."""
-    _check_paths([model], [])
+    check_paths([model], [])
     check_options(sampling := Sampling(**given_options(Sampling, given)))
     COMMANDS["lm"].load().generate(_open(model, "cpu"), prompt, sampling)
 
@@ -187,13 +192,21 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="FILE", help="The ONNX file to write.", show_default=False)],
 ) -> None:
     """Write a saved model as ONNX, to run without torch."""
-    _check_paths([model], [out])
+    check_paths([model], [out])
     if str(out) == "-":
         raise InputError("An exported model is written to a file. Name one, such as model.onnx.")
     if is_onnx(model):
         raise InputError(f"{model} is an ONNX file already. Name the saved model first, then the file to write.")
     recurra.load(model, device="cpu").export_onnx(out)
     output.say(f"Exported the model to {out}, and checked it on ONNX Runtime.")
+
+
+@contextmanager
+def _noting() -> Iterator[list[str]]:
+    """A list for what was noticed in a file, which is shown if all goes well."""
+    notes: list[str] = []
+    yield notes
+    output.console.print(output.notes(notes))
 
 
 def _open(path: Path, device: str) -> Any:
@@ -225,19 +238,3 @@ def _saved_model(path: Path, given: dict[str, Any]) -> tuple[Any, TaskCommands, 
         vars(model).update(overrides)
         check_options(model)
     return model, task, _flags(task, given)
-
-
-def _files_in(given: dict[str, Any]) -> list[Path]:
-    """The files that flags such as --vectors name for reading."""
-    named = [str(value) for name in _INPUT_FLAGS for value in as_tuple(given.get(name))]
-    return [path for name in named if os.path.isfile(path := Path(name).expanduser())]  # noqa: PTH113
-
-
-def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    taken = {
-        (path if path.is_dir() else check_readable(path)).resolve() for path in inputs if path and str(path) != "-"
-    }
-    for path in (check_writable(path) for path in outputs if path and str(path) != "-"):
-        if path.resolve() in taken and (path.is_file() or not path.exists()):
-            raise InputError(f"Writing {path} would overwrite another file of this command. Name a different one.")
-        taken.add(path.resolve())

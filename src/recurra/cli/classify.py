@@ -17,8 +17,7 @@ if TYPE_CHECKING:  # an exported model runs without torch
     from recurra.tasks.classify.classifier import TextClassifier
 
 
-def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: ClassifyFlags) -> None:
-    notes: list[str] = []
+def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: ClassifyFlags, notes: list[str]) -> None:
     parts = [read_documents(path, flags, notes, getattr(model, "columns_", {})) for path in data]
     held = [read_documents(valid, flags, notes, parts[0].columns)] if valid else []
     several = any(part.multi_label for part in parts)
@@ -29,18 +28,16 @@ def train(model: TextClassifier, data: list[Path], valid: Path | None, flags: Cl
         return [text for part in parts for text in part.texts], [row[0] for row in rows] if single else rows
 
     model.fit(*pair(parts), valid=pair(held) if held else None)
-    model.notes_[:0], model.columns_ = notes, parts[0].columns
+    model.columns_ = parts[0].columns
 
 
 def summary(model: TextClassifier) -> RenderableType:
     return show_training(model, f"{len(model.classes_):,} classes", _headline)
 
 
-def predict(model: TextClassifier, data: Path | None, flags: ClassifyFlags) -> str:
+def predict(model: TextClassifier, data: Path | None, flags: ClassifyFlags, notes: list[str]) -> str:
     """A line of CSV for each text: its label or labels, after its file's name if it came from a folder."""
-    notes: list[str] = []
     probabilities = model.predict_proba(read_texts(data, flags, notes, model.columns_))
-    output.console.print(output.notes(notes))
     rows = [list(map(str, labels)) for labels in model.decide(probabilities)]
     heading = ["label"]
     if flags.probabilities:
@@ -52,10 +49,10 @@ def predict(model: TextClassifier, data: Path | None, flags: ClassifyFlags) -> s
     return output.rows_to_csv([heading, *rows] if flags.probabilities else rows)
 
 
-def evaluate(model: TextClassifier, data: Path, flags: ClassifyFlags) -> tuple[dict[str, Any], RenderableType]:
-    notes: list[str] = []
+def evaluate(
+    model: TextClassifier, data: Path, flags: ClassifyFlags, notes: list[str]
+) -> tuple[dict[str, Any], RenderableType]:
     documents = read_documents(data, flags, notes, model.columns_)
-    output.console.print(output.notes(notes))
     scores = model.evaluate(documents.texts, documents.labels)
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
 

@@ -16,6 +16,7 @@ from recurra.cli import output, training
 from recurra.cli.registry import ForecastFlags
 from recurra.data.series import read_panel
 from recurra.errors import InputError
+from recurra.launch import is_writer
 from recurra.reports import figures
 from recurra.reports.blocks import TextTable
 from recurra.reports.wording import training_sentence
@@ -33,7 +34,7 @@ def forecast(
     if model.future or flags.future_table:  # learn of absent future rows before training, not after
         read_panel(table, model, model.horizon, future=flags.future_table).require_future()
     model.fit(table, valid=valid)
-    if not training.is_writer():
+    if not is_writer():
         return
     if save:
         training.save(model, save)
@@ -49,21 +50,23 @@ def forecast(
         output.say(f"\nWrote {', '.join(places)}.")
 
 
-def train(model: Forecaster, data: list[Path], valid: Path | None, flags: ForecastFlags) -> None:
+def train(model: Forecaster, data: list[Path], valid: Path | None, flags: ForecastFlags, notes: list[str]) -> None:
     if len(data) != 1:
         raise InputError(f"A forecaster trains on one table, not {len(data)}. Stack them, with a --series column.")
     model.fit(data[0], valid=valid)
 
 
-def predict(model: Forecaster, data: Path | None, flags: ForecastFlags) -> str:
+def predict(model: Forecaster, data: Path | None, flags: ForecastFlags, notes: list[str]) -> str:
     result = model.predict(data, future=flags.future_table)
-    output.console.print(output.notes(result.attrs.get("notes", ())))
+    notes += result.attrs.get("notes", ())
     return output.to_csv(result)
 
 
-def evaluate(model: Forecaster, data: Path, flags: ForecastFlags) -> tuple[dict[str, Any], RenderableType]:
+def evaluate(
+    model: Forecaster, data: Path, flags: ForecastFlags, notes: list[str]
+) -> tuple[dict[str, Any], RenderableType]:
     evaluation = model.evaluate(data, start=flags.start, stride=flags.stride)
-    output.console.print(output.notes(evaluation.notes))
+    notes += evaluation.notes
     return evaluation.to_dict(), _scores("Error", evaluation)
 
 

@@ -25,10 +25,10 @@ if TYPE_CHECKING:  # an exported model runs without torch
 _SECONDS_BETWEEN_WRITES = 0.02
 
 
-def train(model: LanguageModel, data: list[Path], valid: Path | None, flags: LanguageModelFlags) -> None:
-    notes: list[str] = []
+def train(
+    model: LanguageModel, data: list[Path], valid: Path | None, flags: LanguageModelFlags, notes: list[str]
+) -> None:
     model.fit(_text(data, flags, notes), _text([valid], flags, notes) if valid else None, encoding=flags.encoding)
-    model.notes_[:0] = notes
 
 
 def summary(model: LanguageModel) -> RenderableType:
@@ -37,19 +37,17 @@ def summary(model: LanguageModel) -> RenderableType:
     return show_training(model, what, _headline)
 
 
-def predict(model: LanguageModel, data: Path | None, flags: LanguageModelFlags) -> str:
+def predict(model: LanguageModel, data: Path | None, flags: LanguageModelFlags, notes: list[str]) -> str:
     """Each line's natural-log probability."""
-    notes: list[str] = []
     is_column = is_table(data) or flags.text
     sentences = _column(data, flags, notes) if is_column else read_lines(data, flags.encoding, notes)
-    output.console.print(output.notes(notes))
     return "".join(f"{score:.4f}\n" for score in model.score(sentences))
 
 
-def evaluate(model: LanguageModel, data: Path, flags: LanguageModelFlags) -> tuple[dict[str, Any], RenderableType]:
-    notes: list[str] = []
+def evaluate(
+    model: LanguageModel, data: Path, flags: LanguageModelFlags, notes: list[str]
+) -> tuple[dict[str, Any], RenderableType]:
     scores = model.evaluate(_text([data], flags, notes), encoding=flags.encoding, notes=notes)
-    output.console.print(output.notes(notes))
     return scores, f"Scores: {_headline(scores)}."
 
 

@@ -20,11 +20,13 @@ from recurra.tasks.tag.options import TaggerOptions
 class TaskCommands:
     """`module` defines the task's side of each command, and `flags` is a group of options that only commands need.
 
-    train(model, data: list[Path], valid: Path | None, flags) -> None
-    predict(model, data: Path | None, flags) -> str
-    evaluate(model, data: Path, flags) -> (dict for --json, renderable for people)
+    train(model, data: list[Path], valid: Path | None, flags, notes) -> None
+    predict(model, data: Path | None, flags, notes) -> str
+    evaluate(model, data: Path, flags, notes) -> (dict for --json, renderable for people)
     inspected(model, data: Path, flags, notes) -> the arguments of `recurra.inspect` that the file gives
-    summary(model) -> renderable; optional, shown after training in place of the model's notes
+    summary(model) -> renderable, shown after training
+
+    Each adds what it noticed in the data to the list `notes`.
     """
 
     options: type

@@ -21,26 +21,24 @@ if TYPE_CHECKING:  # an exported model runs without torch
 _LINE_BREAK = re.compile(r"[\r\n]+")
 
 
-def train(model: Seq2Seq, data: list[Path], valid: Path | None, flags: Seq2SeqFlags) -> None:
+def train(model: Seq2Seq, data: list[Path], valid: Path | None, flags: Seq2SeqFlags, notes: list[str]) -> None:
     if flags.references and not valid:
         raise InputError("--references names the targets of --valid. Give the training targets after their sources.")
-    notes: list[str] = []
     pairs = read_training_pairs(data, flags, notes, getattr(model, "columns_", {}))
     held = read_pairs(valid, flags.references, flags, notes, pairs.columns) if valid else None
     model.fit(pairs.sources, pairs.targets, valid=(held.sources, held.targets) if held else None)
-    model.notes_[:0], model.columns_ = notes, pairs.columns
+    model.columns_ = pairs.columns
 
 
 def summary(model: Seq2Seq) -> RenderableType:
     return show_training(model, "them", _headline)
 
 
-def predict(model: Seq2Seq, data: Path | None, flags: Seq2SeqFlags) -> str:
+def predict(model: Seq2Seq, data: Path | None, flags: Seq2SeqFlags, notes: list[str]) -> str:
     """A line for each source or, with --n-best, a row of CSV for each of its outputs."""
-    notes: list[str] = []
     sources = read_sources(data, flags, notes, model.columns_)
     found = model.n_best(sources, flags.n_best or 1, **_search(flags))
-    _show_notes(model, sources, notes)
+    _note_long_sources(model, sources, notes)
     if flags.n_best is None:
         return "".join(_LINE_BREAK.sub(" ", outputs[0].text) + "\n" for outputs in found)
     rows = [
@@ -51,11 +49,12 @@ def predict(model: Seq2Seq, data: Path | None, flags: Seq2SeqFlags) -> str:
     return output.rows_to_csv([["source", "rank", "score", "output"], *rows])
 
 
-def evaluate(model: Seq2Seq, data: Path, flags: Seq2SeqFlags) -> tuple[dict[str, Any], RenderableType]:
-    notes: list[str] = []
+def evaluate(
+    model: Seq2Seq, data: Path, flags: Seq2SeqFlags, notes: list[str]
+) -> tuple[dict[str, Any], RenderableType]:
     pairs = read_pairs(data, flags.references, flags, notes, model.columns_)
     scores = model.evaluate(pairs.sources, pairs.targets, **_search(flags))
-    _show_notes(model, pairs.sources, notes)
+    _note_long_sources(model, pairs.sources, notes)
     return scores, Text(f"Scores: {_headline(scores)}.\nsacreBLEU: {scores['bleu_signature']}")
 
 
@@ -74,10 +73,9 @@ def _search(flags: Seq2SeqFlags) -> dict[str, Any]:
     return {"beam_size": flags.beam_size, "length_penalty": flags.length_penalty}
 
 
-def _show_notes(model: Seq2Seq, sources: list[str], notes: list[str]) -> None:
+def _note_long_sources(model: Seq2Seq, sources: list[str], notes: list[str]) -> None:
     if count := model.count_long(sources):
         notes.append(f"Longer than any in training, so parts may be lost: {count:,} of the sources.")
-    output.console.print(output.notes(notes))
 
 
 def _headline(scores: dict[str, Any]) -> str:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
-from recurra.cli import output
 from recurra.cli.registry import TagFlags
 from recurra.cli.scores import show_scores, show_training, unscored
 from recurra.data.decoding import format_suffix
@@ -24,13 +23,12 @@ if TYPE_CHECKING:  # an exported model runs without torch
 _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 
 
-def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags) -> None:
-    notes: list[str] = []
+def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags, notes: list[str]) -> None:
     usual = getattr(model, "columns_", {})  # of a model being fine-tuned
     parts = [_read_tagged(path, flags, notes, usual) for path in data]
     sentences, tags = ([row for part in side for row in part] for side in zip(*parts, strict=True))
     model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual) if valid else None)
-    model.notes_[:0], model.columns_ = notes, _columns(flags, usual)
+    model.columns_ = _columns(flags, usual)
 
 
 def summary(model: Tagger) -> RenderableType:
@@ -38,11 +36,9 @@ def summary(model: Tagger) -> RenderableType:
     return show_training(model, what, _headline)
 
 
-def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
+def predict(model: Tagger, data: Path | None, flags: TagFlags, notes: list[str]) -> str:
     """A CoNLL file comes back with its tags. Lines that hold a sentence each come back as a word and a tag a line."""
-    notes: list[str] = []
     lines = read_lines(data, flags.encoding, notes)
-    output.console.print(output.notes(notes))
     if not flags.tokenize and _is_conll(model, data, lines):
         conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
         return conll.with_tags(model.predict(conll.words(columns["text"])), columns["label"])
@@ -52,10 +48,8 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags) -> str:
     return "".join("".join(map("{}\t{}\n".format, words, tags)) + "\n" for words, tags in tagged)
 
 
-def evaluate(model: Tagger, data: Path, flags: TagFlags) -> tuple[dict[str, Any], RenderableType]:
-    notes: list[str] = []
+def evaluate(model: Tagger, data: Path, flags: TagFlags, notes: list[str]) -> tuple[dict[str, Any], RenderableType]:
     scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_))
-    output.console.print(output.notes(notes))
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
 
 

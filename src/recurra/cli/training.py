@@ -1,6 +1,5 @@
 """What the commands that train share: the model to begin with, saving it, and acting as one under torchrun."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from recurra.cli import output
 from recurra.cli.flags import given_options
 from recurra.cli.registry import COMMANDS
 from recurra.errors import InputError
+from recurra.launch import is_one_of_several, local_rank
 from recurra.options import check_options
 from recurra.tasks.options import OptimizerOptions, TrainingOptions
 from recurra.tasks.registry import TASKS
@@ -22,7 +22,7 @@ from recurra.tasks.registry import TASKS
 @contextmanager
 def as_one_process(arguments: list[str]) -> Iterator[None]:
     """Under torchrun the first process speaks for all, and bad input to any of them ends them all."""
-    if not _is_one_of_several() or arguments[:1] not in (["train"], ["forecast"]):
+    if not is_one_of_several() or arguments[:1] not in (["train"], ["forecast"]):
         yield
         return
     from recurra.training.processes import join
@@ -34,17 +34,8 @@ def as_one_process(arguments: list[str]) -> Iterator[None]:
             yield
     except BaseException as error:
         # An error that all share is told once on each machine.
-        output.console.quiet = processes.all_know(error) and os.environ.get("LOCAL_RANK", "0") != "0"
+        output.console.quiet = processes.all_know(error) and bool(local_rank())
         raise
-
-
-def is_writer() -> bool:
-    """Only the first process writes results. Other machines need not even have the folders."""
-    return not _is_one_of_several() or os.environ.get("RANK", "0") == "0"
-
-
-def _is_one_of_several() -> bool:
-    return os.environ.get("WORLD_SIZE", "1") != "1" and "MASTER_ADDR" in os.environ
 
 
 def checkpoint_for(model_path: Path) -> Path | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,11 +15,11 @@ from recurra.options import check_options
 from recurra.tasks.fitting import PER_RUN, Fitting
 from recurra.tasks.identity import storable
 from recurra.tasks.registry import TASKS
-from recurra.tasks.saved import check_saved, options_without_paths
+from recurra.tasks.saved import blaming_the_file, check_saved, options_without_paths, task_of
 from recurra.tasks.saved.allowance import Allowance
-from recurra.tasks.saved.schema import Mismatch
 from recurra.training import History, seeded
 
+Network = TypeVar("Network", bound=torch.nn.Module)
 _CUSTOM_CELL = "custom"
 
 
@@ -85,6 +85,10 @@ class Task(Fitting):
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         raise NotImplementedError
 
+    def _restored(self, network: Network, arrays: dict[str, Tensor]) -> Network:
+        network.load_state_dict(arrays)
+        return network.to(self._device()).eval()
+
     @classmethod
     def _task_name(cls) -> str:
         lineage = {ancestor.__name__ for ancestor in cls.__mro__}
@@ -98,12 +102,12 @@ class Task(Fitting):
 def load(path: PathLike, *, cell: Callable[..., Any] | None = None, device: str = "auto") -> Any:
     """Read a saved model. No code in the file is run, so a model with a user's own cell needs that `cell` again."""
     description, arrays = read_model(path)
-    try:
-        if description["task"] not in TASKS:
-            raise InputError(
-                f"{path} holds a {description['task']!r:.40} model, which this Recurra lacks. Upgrade Recurra."
-            )
-        module, class_name = TASKS[description["task"]]
+
+    def fault(part: str) -> InputError:
+        return InputError(f"{path} does not match the cell given.") if cell and not part else damaged(path, part)
+
+    with blaming_the_file(fault):
+        module, class_name = TASKS[task_of(path, description)]
         check_saved(description, arrays)
         options = {name: value for name, value in options_without_paths(description).items() if name not in PER_RUN}
         if options["cell"] == _CUSTOM_CELL:
@@ -116,10 +120,4 @@ def load(path: PathLike, *, cell: Callable[..., Any] | None = None, device: str 
         model._mark_fitted()
         with seeded(0), Allowance(arrays):  # building a network draws random weights
             model._restore(description["state"], {name: torch.from_numpy(array) for name, array in arrays.items()})
-    except InputError:
-        raise
-    except Mismatch as error:
-        raise damaged(path, str(error)) from None
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
-        raise (InputError(f"{path} does not match the cell given.") if cell else damaged(path)) from error
     return model

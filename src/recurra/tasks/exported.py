@@ -1,5 +1,6 @@
 """`OnnxModel`. Nothing that it imports may load torch."""
 
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -9,8 +10,7 @@ from recurra.export.file import Exported, damaged, read_export
 from recurra.export.session import usable_cores
 from recurra.files import PathLike
 from recurra.tasks.registry import TASKS
-from recurra.tasks.saved import check_state
-from recurra.tasks.saved.schema import Mismatch
+from recurra.tasks.saved import blaming_the_file, check_state, task_of
 
 
 class OnnxModel:
@@ -26,23 +26,15 @@ class OnnxModel:
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
         exported = read_export(path, int(threads or usable_cores()))
-        try:
-            task = exported.description["task"]
-            if task == "layer":
+        with blaming_the_file(partial(damaged, path)):
+            if exported.description["task"] == "layer":
                 raise InputError(f"{path} holds a bare layer. Run it with onnxruntime.InferenceSession.")
-            if task not in TASKS:
-                raise InputError(f"{path} holds a {task!r:.40} model, which this Recurra lacks. Upgrade Recurra.")
+            task = task_of(path, exported.description)
             kind = getattr(import_module(f"recurra.tasks.{task}.exported"), f"Onnx{TASKS[task][1]}")
             check_state(task, state := exported.description["state"], exported.arrays)
             model = object.__new__(kind)
             model.task, model.columns_ = task, state.get("columns", {})
             model._restore(state, exported)
-        except InputError:
-            raise
-        except Mismatch as error:
-            raise damaged(path, str(error)) from None
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            raise damaged(path) from error
         return model
 
     def __init__(self, path: PathLike, threads: int | None = None) -> None:

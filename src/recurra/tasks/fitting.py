@@ -13,12 +13,13 @@ from torch import nn
 
 from recurra.errors import InputError
 from recurra.files import PathLike, remove_drafts
+from recurra.launch import local_rank
 from recurra.options import check_options
 from recurra.settings import backend_setting, uses_gpu_paths
 from recurra.tasks.identity import comparable, digest
 from recurra.tasks.options import OptimizerOptions, RunOptions, TaskOptions
 from recurra.training import ALONE, Budget, Check, Checkpoint, History, Objective, Optimization, seeded, train
-from recurra.training.processes import join, local_gpu
+from recurra.training.processes import join
 
 # Options that say where and how a fit runs, not what it learns.
 PER_RUN = ("device", *(option.name for option in fields(RunOptions)))
@@ -58,7 +59,7 @@ class Fitting(TaskOptions):
         if device is None or device.type not in ("cpu", "cuda"):
             raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
         if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", local_gpu())
+            device = torch.device("cuda", local_rank())
         if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
             raise InputError(f"There is no GPU {device} here; PyTorch sees {torch.cuda.device_count()}.")
         return device

@@ -1,7 +1,6 @@
 """The processes that torchrun started, and how they come to agree. One process alone is the trivial case."""
 
 import atexit
-import os
 import signal
 import socket
 import threading
@@ -17,6 +16,7 @@ import torch
 import torch.distributed as dist
 
 from recurra.errors import InputError
+from recurra.launch import is_one_of_several
 
 T = TypeVar("T")
 
@@ -81,6 +81,7 @@ class Group(Processes):
         self._groups: dict[str, Any] = {"cpu": dist.new_group(backend="gloo")}
         self._out_of_step = False
         self._writes = Counter[str]()
+        self._steps_unpolled, self._steps_a_poll, self._polled = 0, 1, perf_counter()
 
     def for_gradients(self, device: torch.device) -> Any:
         if device.type == "cuda":
@@ -175,13 +176,7 @@ def join() -> Processes:
         return ALONE
     if dist.is_initialized():
         return _group() if dist.get_world_size() > 1 else ALONE
-    launched = {"RANK", "MASTER_ADDR"} <= os.environ.keys() and os.environ.get("WORLD_SIZE", "1") != "1"
-    return _group() if launched else ALONE
-
-
-def local_gpu() -> int | None:
-    """The GPU that torchrun means this process to use."""
-    return int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else None
+    return _group() if is_one_of_several() else ALONE
 
 
 @cache

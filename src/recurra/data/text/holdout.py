@@ -1,5 +1,7 @@
 """Choosing held-out rows so that no text is on both sides."""
 
+from itertools import compress
+
 import numpy as np
 
 from recurra.data.text.keys import KeyTable, row_keys
@@ -28,3 +30,8 @@ def hold_out(copies: np.ndarray, strata: np.ndarray, seed: int, share: float = _
     held = np.isin(copies, copies[chosen])
     emptied = ~np.isin(strata, strata[~held])
     return held & ~np.isin(copies, copies[emptied])
+
+
+def rows_of(pair: tuple[list, list], mask: list[bool] | np.ndarray) -> tuple[list, list]:
+    """The inputs and their answers where `mask` is true."""
+    return list(compress(pair[0], mask)), list(compress(pair[1], mask))

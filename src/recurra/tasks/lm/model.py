@@ -121,9 +121,7 @@ class LanguageModel(LanguageModelOptions, TaskWithEmbeddings, LanguageModelling)
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         self._lexicon, self.held_out_ = Lexicon(TextPipeline.from_state(state["pipeline"])), state["held_out"]
-        self.network_ = Network(Shape(**state["shape"]), self.cell)
-        self.network_.load_state_dict(arrays)
-        self.network_.to(self._device()).eval()
+        self.network_ = self._restored(Network(Shape(**state["shape"]), self.cell), arrays)
 
 
 def _hand_on(network: Network, earlier: Network) -> None:

@@ -4,13 +4,16 @@ The compiled loops check no bounds, and sizes in the file decide what is allocat
 and shapes of weights are left to `load_state_dict`. Only `allowance` imports torch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from recurra.errors import InputError
+from recurra.files import PathLike
 from recurra.tasks.saved import forecast, text
-from recurra.tasks.saved.schema import COUNT, FIGURE, NUMBER, SHARE, check, require, row
+from recurra.tasks.saved.schema import COUNT, FIGURE, NUMBER, SHARE, Mismatch, check, require, row
 
 _LARGEST_WEIGHT = 1e15  # the product of two is still a float32
 _CHECK = {"step": COUNT, "skipped": COUNT, "clipped": SHARE}
@@ -35,6 +38,25 @@ _STATES = {
 }
 
 
+@contextmanager
+def blaming_the_file(damaged: Callable[[str], InputError]) -> Iterator[None]:
+    """Surrounds building a model from a file. `damaged` makes the error, from the part at fault if that is known."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Mismatch as error:
+        raise damaged(str(error)) from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
+        raise damaged("") from error
+
+
+def task_of(path: PathLike, description: dict[str, Any]) -> str:
+    if (task := description["task"]) not in _STATES:
+        raise InputError(f"{path} holds a {task!r:.40} model, which this Recurra lacks. Upgrade Recurra.")
+    return task
+
+
 def check_saved(description: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Raise `Mismatch` for the first part that is not as Recurra writes it."""
     check(description, {"options": {"cell": str}, "notes": [str], "history": _HISTORY, "state": {}}, "model")
@@ -48,8 +70,7 @@ def check_state(task: str, state: dict[str, Any], arrays: Mapping[str, np.ndarra
     for name, array in arrays.items():
         if array.dtype.kind == "f" and array.size and not name.startswith("recent."):  # a table's rows may be missing
             require(-_LARGEST_WEIGHT < float(array.min()) <= float(array.max()) < _LARGEST_WEIGHT, name)
-    if check_own := _STATES.get(task):
-        check_own(state, arrays)
+    _STATES[task](state, arrays)
 
 
 def options_without_paths(description: dict[str, Any]) -> dict[str, Any]:

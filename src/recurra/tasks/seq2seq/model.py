@@ -1,13 +1,12 @@
 """`Seq2Seq`."""
 
 from dataclasses import asdict, astuple
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
-from recurra.data.text.holdout import hold_out, number_copies
+from recurra.data.text.holdout import hold_out, number_copies, rows_of
 from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.vocabulary import SPECIALS
 from recurra.errors import InputError
@@ -60,12 +59,12 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
         return self
 
     def _filled(self, texts: Texts, role: str) -> Texts:
-        kept = _kept(texts, [bool(source and target) for source, target in zip(*texts, strict=True)])
-        if not kept[0]:
+        filled = rows_of(texts, [bool(source and target) for source, target in zip(*texts, strict=True)])
+        if not filled[0]:
             raise InputError(f"There are no {role} pairs with both a source and a target.")
-        if blank := len(texts[0]) - len(kept[0]):
+        if blank := len(texts[0]) - len(filled[0]):
             self.notes_.append(f"Left out {blank:,} of the {role} pairs: the source or the target is blank.")
-        return kept
+        return filled
 
     def _split(self, texts: Texts, valid: Any) -> tuple[Texts, Texts]:
         if valid is not None:
@@ -73,7 +72,7 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
         copies = number_copies(TextPipeline().split(texts[0]))
         share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / (copies.max() + 1))
         held = hold_out(copies, np.zeros_like(copies), self.seed, share)
-        return _kept(texts, ~held), _kept(texts, held)
+        return rows_of(texts, ~held), rows_of(texts, held)
 
     def _note_long_pairs(self, given: int, kept: int) -> None:
         if not kept:
@@ -116,10 +115,4 @@ class Seq2Seq(Seq2SeqOptions, TaskWithEmbeddings, Translating):
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         self._encoder, self._lengths = PairEncoder.from_state(state["encoder"]), Lengths(**state["lengths"])
         self.columns_, self.held_out_ = dict(state["columns"]), state.get("held_out")
-        self._network = Seq2SeqNetwork(Shape(**state["shape"]), self.cell)
-        self._network.load_state_dict(arrays)
-        self._network.to(self._device()).eval()
-
-
-def _kept(texts: Texts, mask: Any) -> Texts:
-    return list(compress(texts[0], mask)), list(compress(texts[1], mask))
+        self._network = self._restored(Seq2SeqNetwork(Shape(**state["shape"]), self.cell), arrays)

@@ -1,9 +1,8 @@
 """`Tagger`."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +10,15 @@ import torch
 from torch import Tensor
 
 from recurra import limits
-from recurra.data.text.holdout import hold_out, number_copies
-from recurra.data.text.ragged import Ragged, training_batches
+from recurra.data.text.holdout import hold_out, number_copies, rows_of
+from recurra.data.text.ragged import Ragged
 from recurra.data.text.splitting import Tokens
-from recurra.data.text.vocabulary import UNK, Vocabulary
+from recurra.data.text.vocabulary import Vocabulary
 from recurra.errors import InputError
 from recurra.tasks.tag.encoding import Batch, SentenceEncoder, Sentences, as_tagged, as_words
 from recurra.tasks.tag.fine_tuning import hand_on, tags_to_keep
 from recurra.tasks.tag.network import Shape, TaggerNetwork
+from recurra.tasks.tag.objective import objective_for
 from recurra.tasks.tag.options import TaggerOptions
 from recurra.tasks.tag.predicting import Tagging
 from recurra.tasks.tag.spans import allowed_transitions, are_span_tags, spans
@@ -26,12 +26,11 @@ from recurra.tasks.words.embedding import WordEmbedding
 from recurra.tasks.words.growth import extended, growth_note
 from recurra.tasks.words.inputs import as_pair
 from recurra.tasks.words.task import WordTask
-from recurra.training import Budget, Objective, Optimization, to_bucket
+from recurra.training import Budget, Optimization
 
 _VOCABULARY_SIZE = 50_000
 _HELD_OUT_SHARE = 0.03
 _LONGEST_USUAL_SENTENCE = 2_000
-_RARE_WORD_COUNT = 0.8  # a word seen n times is read as UNK with odds of this to n
 
 
 class Tagger(TaggerOptions, WordTask, Tagging):
@@ -79,8 +78,7 @@ class Tagger(TaggerOptions, WordTask, Tagging):
         by_rarity = np.argsort(np.argsort(np.bincount(codes.values)))
         rarest_tag = np.minimum.reduceat(by_rarity[codes.values], codes.offsets[:-1])
         held = hold_out(number_copies(Tokens.from_lists(sentences)), rarest_tag, self.seed, _HELD_OUT_SHARE)
-        training = list(compress(sentences, ~held)), list(compress(tags, ~held))
-        return training, (list(compress(sentences, held)), list(compress(tags, held)))
+        return rows_of((sentences, tags), ~held), rows_of((sentences, tags), held)
 
     def _number_tags(self, tags: list[list[str]], kept_tags: list[str]) -> Ragged:
         tokens = Tokens.from_lists(tags)
@@ -122,34 +120,15 @@ class Tagger(TaggerOptions, WordTask, Tagging):
             self.notes_.append("These tags replace the model's earlier ones, which the new data hardly uses.")
 
     def _learn(self, sentences: Sentences, gold: Ragged, held: tuple[list, list]) -> None:
-        network, device, lengths = self._network, self._device(), gold.lengths
-        processes = self._checkpoint.processes
-        batch_size = self.batch_size or int(np.clip(len(lengths) // 32, 4, 32))
-        word_counts = np.bincount(sentences.ids[sentences.codes.values], minlength=network.shape.words)
-        unknown_chance = torch.tensor(_RARE_WORD_COUNT / (_RARE_WORD_COUNT + word_counts), device=device)
-
-        def batches(rng: np.random.Generator) -> Iterator[tuple[Batch, Tensor]]:
-            for rows in map(processes.share, training_batches(lengths, batch_size, rng)):
-                yield Batch(*map(torch.from_numpy, sentences.batch(rows))), torch.from_numpy(gold.take(rows).padded())
-
-        def loss(pair: tuple[Batch, Tensor]) -> Tensor:
-            batch, tags = pair
-            # New words are like rare ones, so rare ones must teach the network to read spellings.
-            unknown = torch.rand(batch.ids.shape, device=device) < unknown_chance[batch.ids]
-            scores = network(batch._replace(ids=batch.ids.masked_fill(unknown, UNK)))
-            return network.crf(scores, tags, batch.lengths) / words_per_batch
-
-        def validate() -> float:
-            return 1 - self.evaluate(*held)["f1"]
-
-        words_per_batch = batch_size * lengths.mean() / processes.count
-        steps_per_epoch = math.ceil(len(lengths) / batch_size)
+        batch_size = self.batch_size or int(np.clip(len(gold) // 32, 4, 32))
+        steps_per_epoch = math.ceil(len(gold) / batch_size)
         # With no span to find, every check would tie and the first would be kept.
         can_judge = any(any(spans(tags)) for tags in held[1]) if are_span_tags(self.tags_) else any(held[0])
-        objective = Objective(batches, loss, validate if can_judge else None, metric="error", for_graph=_in_buckets)
+        validate = (lambda: 1 - self.evaluate(*held)["f1"]) if can_judge else None
+        objective = objective_for(self._network, sentences, gold, batch_size, validate, self._checkpoint.processes)
         optimization = Optimization(learning_rate=1e-2, weight_decay=0.05, schedule="linear")
         budget = Budget(int(np.clip(round(3_000 / steps_per_epoch), 3, 7 if self._start else 20)), steps_per_epoch)
-        self._train(network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
+        self._train(self._network, objective, optimization, budget, on_check=self._pair_tracker(self.lowercase))
 
     def _words(self) -> tuple[Vocabulary, WordEmbedding]:
         return self._encoder.words, self._network.embedding
@@ -160,13 +139,5 @@ class Tagger(TaggerOptions, WordTask, Tagging):
 
     def _restore(self, state: dict[str, Any], arrays: dict[str, Tensor]) -> None:
         self._encoder, self.tags_ = SentenceEncoder.from_state(state["encoder"]), state["tags"]
-        self._network = TaggerNetwork(Shape(**state["shape"]), self.cell)
-        self._network.load_state_dict(arrays)
-        self._network.to(self._device()).eval()
+        self._network = self._restored(TaggerNetwork(Shape(**state["shape"]), self.cell), arrays)
         self._restore_word_state(state)
-
-
-def _in_buckets(pair: tuple[Batch, Tensor]) -> tuple[Batch, Tensor]:
-    (ids, lengths, spelling_rows, spellings, spelling_lengths), tags = pair
-    words = to_bucket(ids, 1), lengths, to_bucket(spelling_rows, 1)
-    return Batch(*words, to_bucket(spellings, 0, 1), to_bucket(spelling_lengths, 0)), to_bucket(tags, 1)

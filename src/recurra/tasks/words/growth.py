@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from recurra.data.text.pipeline import TextPipeline
 from recurra.data.text.vocabulary import Vocabulary
+from recurra.phrases import counted, listing
 
 _MOST_LISTED = 5
 
@@ -31,14 +32,10 @@ def with_new_characters(pipeline: TextPipeline, texts: Iterable[str]) -> TextPip
 
 def growth_note(new_tokens: int, kind: str = "", now: Sequence[object] = (), before: Sequence[object] = ()) -> str:
     """What fine-tuning added. `now` and `before` are the labels, of a `kind`, in the new data and in the model."""
-    note = f"Fine-tuned a fitted model; its vocabulary gained {new_tokens:,} token{'s' * (new_tokens != 1)}."
+    note = f"Fine-tuned a fitted model; its vocabulary gained {counted(new_tokens, 'token')}."
     if added := [label for label in now if label not in before]:
-        note += f" New {kind}: {_listed(added)}."
+        note += f" New {kind}: {listing(map(repr, added), _MOST_LISTED)}."
     if absent := [label for label in before if label not in now]:
-        note += f" These {kind} are not in the new data, so the model will tend to forget them: {_listed(absent)}."
+        names = listing(map(repr, absent), _MOST_LISTED)
+        note += f" These {kind} are not in the new data, so the model will tend to forget them: {names}."
     return note
-
-
-def _listed(labels: Sequence[object]) -> str:
-    more = len(labels) - _MOST_LISTED
-    return ", ".join(f"{label!r:.40}" for label in labels[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
