@@ -25,12 +25,11 @@ if "--train" in sys.argv:
         for thing, hedge, word in itertools.product(things, hedges, words)
     }
     recurra.TextClassifier().fit(list(reviews), list(reviews.values())).export_onnx(folder / "reviews.onnx")
-    sys.exit()
+else:
+    print(recurra.OnnxModel(folder / "co2.onnx").predict())
 
-print(recurra.OnnxModel(folder / "co2.onnx").predict())
-
-classifier = recurra.OnnxModel(folder / "reviews.onnx")
-texts = ["The pudding was superb.", "The train was really late."]
-for text, label, chances in zip(texts, classifier.predict(texts), classifier.predict_proba(texts), strict=True):
-    print(f"{text} {label} ({chances.max():.0%})")
-print("torch was imported:", "torch" in sys.modules)
+    classifier = recurra.OnnxModel(folder / "reviews.onnx")
+    texts = ["The pudding was superb.", "The train was really late."]
+    for text, label, chances in zip(texts, classifier.predict(texts), classifier.predict_proba(texts), strict=True):
+        print(f"{text} {label} ({chances.max():.0%})")
+    print("torch was imported:", "torch" in sys.modules)

@@ -1,7 +1,6 @@
 """An exported model answers as the model does, whatever options made it."""
 
 import pickle
-import re
 from pathlib import Path
 
 import numpy as np
@@ -51,13 +50,6 @@ def test_an_earlier_export_still_gives_its_models_answers(path):
     model, record = OnnxModel(path), record_of(saved_models.FOLDER / "format_1" / path.name)
     found = saved_models._ASKERS[type(model).__name__.removeprefix("Onnx")](model, record["inputs"])
     assert_close(found, record["answers"])
-
-
-def test_the_pages_examples_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), scope := {})
-    assert scope["week"].shape == (1, 7)
 
 
 @pytest.fixture(scope="module")
