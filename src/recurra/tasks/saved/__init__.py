@@ -12,6 +12,7 @@ import numpy as np
 
 from recurra.errors import InputError
 from recurra.files import PathLike
+from recurra.tasks.registry import TASKS
 from recurra.tasks.saved import forecast, text
 from recurra.tasks.saved.schema import COUNT, FIGURE, NUMBER, SHARE, Mismatch, check, require, row
 
@@ -52,7 +53,7 @@ def blaming_the_file(damaged: Callable[[str], InputError]) -> Iterator[None]:
 
 
 def task_of(path: PathLike, description: dict[str, Any]) -> str:
-    if (task := description["task"]) not in _STATES:
+    if (task := description["task"]) not in TASKS:
         raise InputError(f"{path} holds a {task!r:.40} model, which this Recurra lacks. Upgrade Recurra.")
     return task
 
@@ -70,7 +71,8 @@ def check_state(task: str, state: dict[str, Any], arrays: Mapping[str, np.ndarra
     for name, array in arrays.items():
         if array.dtype.kind == "f" and array.size and not name.startswith("recent."):  # a table's rows may be missing
             require(-_LARGEST_WEIGHT < float(array.min()) <= float(array.max()) < _LARGEST_WEIGHT, name)
-    _STATES[task](state, arrays)
+    if check_own := _STATES.get(task):
+        check_own(state, arrays)
 
 
 def options_without_paths(description: dict[str, Any]) -> dict[str, Any]:
