@@ -30,14 +30,12 @@ class Counting:
         if not patterns:
             return
         voters.index, self.ngrams = NgramIndex.fit(examples.tokens, patterns, recipe.ngram_capacity, voters.threads)
-        self.smoothing, keys = recipe.smoothing, _text_keys(examples)
-        voters.counted = np.unique(keys)
+        self.smoothing, self.keys = recipe.smoothing, _text_keys(examples)
         if earlier and earlier.index and earlier.evidence:
             both = np.concatenate([earlier.index.table.keys, voters.index.table.keys])
             voters.index = NgramIndex(patterns, both, earlier.index.min_texts)
             self.ngrams = voters.index.encode(examples.tokens, voters.threads)
-            self.smoothing, self.known = earlier.evidence.smoothing, np.isin(keys, earlier.counted)
-            voters.counted = np.union1d(keys, earlier.counted)
+            self.smoothing, self.known = earlier.evidence.smoothing, np.isin(self.keys, earlier.counted)
 
     def learn(self, rows: np.ndarray, seed: int) -> None:
         """Set the counts and the linear model from these rows."""
@@ -46,7 +44,9 @@ class Counting:
             return
         distinct = rows[np.unique(examples.copies[rows], return_index=True)[1]]
         counts = count_ngrams(ngrams, len(voters.index), distinct, examples.contributions)
+        voters.counted = np.unique(self.keys[rows])
         if self.start:
+            voters.counted = np.union1d(voters.counted, self.start.voters.counted)
             earlier = self.start.counts()
             added = count_ngrams(ngrams, len(counts), distinct[~self.known[distinct]], examples.contributions)
             counts[: len(earlier)] = earlier + added[: len(earlier)]
