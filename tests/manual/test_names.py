@@ -58,7 +58,8 @@ def flags_for(code, page):
 
 @cache
 def words_of_the_source():
-    return set(re.findall(r"\w+", " ".join(map(text_of, (ROOT / "src").rglob("*.py")))))
+    files = [*(ROOT / "src").rglob("*.py"), *(ROOT / "tests" / "nn").glob("*.py")]  # those tests use torch's tools
+    return set(re.findall(r"\w+", " ".join(map(text_of, files))))
 
 
 def test_links_lead_to_files_and_headings(page):
