@@ -86,7 +86,9 @@ FORMULAS = {
     "reductions": lambda m, a, h: a.softmax(1) + nn.functional.normalize(a + h),
     "parts": lambda m, a, h: torch.cat([h[:, 1:2], torch.ones_like(a[:, :1]), a[:, 2:]], 1),
     "no input": lambda m, a, h: h * m.unit + 1,
+    "shut gates": lambda m, a, h: (a - 20).sigmoid() / ((a - 20).sigmoid() + (h - 20).sigmoid()),
     "unfused sum": lambda m, a, h: a.cumsum(1),
+    "unfused norm": lambda m, a, h: nn.functional.silu(nn.functional.layer_norm(a.cumsum(1), [4])),
     "unfused products": lambda m, a, h: (a.view(-1, 2, 2) @ h.view(len(h), 2, 2)).flatten(1).cumsum(1) + a,
 }
 
@@ -97,6 +99,36 @@ def test_a_cell_of_your_own(name, tmp_path):
     torch.manual_seed(0)
     layer, x = nn.Recurrent(Formula(FORMULAS[name])), torch.randn(8, 10, 3)
     recurra.export_layer(layer, tmp_path / "layer.onnx", input_size=3, state=False)
+    assert_same(run(tmp_path / "layer.onnx", x=x), layer(x))
+
+
+class SummedGRUCell(torch.nn.GRUCell):
+    def forward(self, x, h):
+        return super().forward(x, h).cumsum(1).tanh()
+
+
+@pytest.mark.filterwarnings("ignore:This cell runs a step at a time")
+def test_an_unfused_cell_may_call_torchs(tmp_path):
+    layer, x = nn.Recurrent(SummedGRUCell(3, 4)), torch.randn(8, 10, 3)
+    recurra.export_layer(layer, tmp_path / "layer.onnx", state=False)
+    assert_same(run(tmp_path / "layer.onnx", x=x), layer(x))
+
+
+def test_a_layer_that_magnifies_rounding_passes_its_check(tmp_path):
+    torch.manual_seed(0)
+    layer, x = nn.RNN(3, 64), torch.randn(2, 3, 3)
+    layer.weight_hh_l0.data *= 20
+    recurra.export_layer(layer, tmp_path / "layer.onnx", state=False)
+    assert_same(run(tmp_path / "layer.onnx", x=x), layer(x))
+
+
+def test_torchs_default_dtype_does_not_matter(tmp_path):
+    layer, x = nn.GRU(3, 5, layer_norm=True), torch.randn(4, 2, 3)
+    torch.set_default_dtype(torch.float64)
+    try:
+        recurra.export_layer(layer, tmp_path / "layer.onnx", state=False)
+    finally:
+        torch.set_default_dtype(torch.float32)
     assert_same(run(tmp_path / "layer.onnx", x=x), layer(x))
 
 
@@ -114,6 +146,7 @@ def written_in_part(m, a, h):
         (lambda m, a, h: a if a.sum() > 0 else -a, "a branch"),
         (lambda m, a, h: a * a.cummax(1).indices, "the indices"),
         (written_in_part, "a write to a slice"),
+        (lambda m, a, h: a.cumsum(1) + a[:100].sum(0), "only a large input"),
     ],
 )
 def test_what_cannot_be_exported_is_named(formula, cause, tmp_path):
@@ -131,6 +164,12 @@ def test_a_graph_that_fails_its_check_replaces_nothing(tmp_path, monkeypatch):
 
 
 def test_wrong_arguments_are_named(tmp_path):
+    class Truncating(nn.LSTM):
+        def forward(self, x, *args, **options):
+            return super().forward(x[-100:], *args, **options)
+
+    with pytest.raises(InputError, match="Truncating is a subclass"):
+        recurra.export_layer(Truncating(3, 5), tmp_path / "layer.onnx")
     with pytest.raises(InputError, match="not a Linear"):
         recurra.export_layer(torch.nn.Linear(2, 2), tmp_path / "layer.onnx")
     with pytest.raises(InputError, match="input_size="):

@@ -21,8 +21,9 @@ from recurra.export.translation import translate
 from recurra.nn.layer import ScanLayer
 from recurra.nn.stream import frozen_copy
 
-_CHECKED_SIZES = ((1, 1, 1, 1), (6, 23, 4, 9))  # none is a size that the graph is built with
+_CHECKED_SIZES = ((1, 1, 1, 1), (4, 4, 4, 4), (6, 23, 4, 9))  # none is a size that the graph is built with
 _TOLERANCE = 2e-4  # of an output's largest entry
+_JITTER = 1e-6  # of each weight: a few roundings
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ def checked_graph(name: str, function: Function) -> bytes:
     for case, wanted in zip(cases, expected, strict=True):
         found = session.run({name: tensor.numpy() for name, tensor in case.items()})
         for output, tensor in wanted.items():
-            _compare(output, found[output], tensor.numpy(), function.slack.get(output, 0.0))
+            agrees, slack = partial(_agrees, found[output], tensor.numpy()), function.slack.get(output, 0.0)
+            if not agrees(slack) and not agrees(slack + _largest(_jittered(function, case)[output] - tensor)):
+                raise InputError(
+                    f"Nothing was written: on ONNX Runtime, the exported graph's {output} differs from the model's."
+                )
     return content
 
 
@@ -119,7 +124,20 @@ def _serialised(graph: onnx.GraphProto) -> bytes:
     return model.SerializeToString()
 
 
-def _compare(name: str, found: np.ndarray, expected: np.ndarray, slack: float) -> None:
-    tolerance = slack + _TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=1e-3)
-    if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True):
-        raise InputError(f"Nothing was written: on ONNX Runtime, the exported graph's {name} differs from the model's.")
+@torch.no_grad()
+def _jittered(function: Function, inputs: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    """The outputs with slightly other weights. A layer with large weights magnifies rounding at every step."""
+    module, rng = detached_copy(function.module), np.random.default_rng(0)
+    for weight in module.parameters():
+        weight.mul_(torch.tensor(rng.normal(1, _JITTER, weight.shape)))
+    return function.run(module, **inputs)
+
+
+def _agrees(found: np.ndarray, expected: np.ndarray, slack: float) -> bool:
+    tolerance = slack + _TOLERANCE * max(_largest(expected), 1e-3)
+    return found.shape == expected.shape and np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
+
+
+def _largest(values: Any) -> float:
+    sizes = np.abs(np.asarray(values))
+    return sizes[np.isfinite(sizes)].max(initial=0)

@@ -10,8 +10,9 @@ from recurra.errors import InputError
 from recurra.export.file import write_export
 from recurra.export.session import require
 from recurra.files import PathLike, check_writable
-from recurra.nn import accelerate
+from recurra.nn import Recurrent, accelerate
 from recurra.nn.layer import ScanLayer
+from recurra.nn.stock import StockLayer
 
 
 def export_layer(
@@ -26,12 +27,18 @@ def export_layer(
     require("onnx", "onnxruntime")
     from recurra.export.graphs import Function, States, checked_graph, detached_copy, ragged_lengths
 
-    if not isinstance(layer, torch.nn.Module) or not isinstance(twin := accelerate(detached_copy(layer)), ScanLayer):
+    if not isinstance(layer, torch.nn.RNNBase | Recurrent):
         raise InputError(f"export_layer takes an RNN, LSTM, GRU or Recurrent, not a {type(layer).__name__}.")
+    twin: Any = accelerate(detached_copy(layer))
+    if type(twin).forward not in (StockLayer.forward, Recurrent.forward):  # one trace cannot tell what it does
+        raise InputError(
+            f"{type(layer).__name__} is a subclass, which may compute anything. "
+            "Load its weights into a plain layer, and export that."
+        )
     width = input_size or getattr(getattr(twin, "cell", twin), "input_size", None)
     if width is None:
         raise InputError("The cell has no `input_size`, so export_layer needs input_size=.")
-    states = States(twin.float()(torch.zeros(1, 1, width))[1])
+    states = States(twin.float()(torch.zeros(1, 1, width, dtype=torch.float32))[1])
 
     def run(layer: ScanLayer, x: Tensor, lengths: Tensor | None = None, **given: Tensor) -> dict[str, Tensor]:
         output, final = layer(x, states.nested(given) if state else None, lengths=lengths)

@@ -16,7 +16,7 @@ Rule = Callable[..., Any]
 
 # By the names that both ATen and a cell's step graph use.
 FUNCTIONS = {
-    **{name: name.capitalize() for name in ("neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "sin")},
+    **{name: name.capitalize() for name in ("neg", "abs", "sqrt", "exp", "log", "tanh", "erf", "sin")},
     **{name: name.capitalize() for name in ("cos", "floor", "round", "sign", "relu", "reciprocal", "pow")},
     **{"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "maximum": "Max", "minimum": "Min"},
 }
@@ -36,6 +36,11 @@ IN_FLOAT64: dict[str, Callable[[Builder, str], str]] = {
     "sinh": lambda b, x: b.op("Div", b.op("Sub", b.op("Exp", x), b.op("Exp", b.op("Neg", x))), b.constant(2.0)),
     "asinh": _asinh,
 }
+
+
+def sigmoid(b: Builder, x: str) -> str:
+    """ONNX Runtime's own is right only to 1e-7, so a cell's log or ratio of nearly shut gates would be far off."""
+    return b.op("Reciprocal", b.op("Add", b.op("Exp", b.op("Neg", x)), b.constant(1, np.float32)))
 
 
 def compare(builder: Builder, name: str, first: str, second: str) -> str:
@@ -102,6 +107,8 @@ RULES: dict[str, Rule] = {
     "clamp_max": lambda p, out, x, high: _clamp(p, out, x, None, high),
     "log1p": lambda p, out, x: p.op("Log", p.op("Add", p(x, out.dtype), p(1, out.dtype))),  # float64 is slow here
     "rsub": lambda p, out, x, other, alpha=1: _function("sub", p, out, other, x, alpha=alpha),
+    "sigmoid": lambda p, out, x: sigmoid(p.builder, p(x, torch.float32)),
+    "rsqrt": lambda p, out, x: p.op("Reciprocal", p.op("Sqrt", p(x, out.dtype))),
     "isnan": lambda p, out, x: p.op("IsNaN", p(x)),
     "where": _where,
     "masked_fill": lambda p, out, x, mask, value: _where(p, out, mask, value, x),

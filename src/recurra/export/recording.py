@@ -1,5 +1,6 @@
 """Watches torch run a function, and lists its operations."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from recurra.cells.rewrites import REWRITES
 from recurra.errors import InputError
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -47,7 +50,7 @@ class Recording(NamedTuple):
 
 
 def record(run: Callable[..., Mapping[str, Tensor]], inputs: Mapping[str, Tensor], whole: Container[str]) -> Recording:
-    """Composite operations are taken apart, but for those named in `whole`."""
+    """Operations are taken apart where they can be, but for those named in `whole`."""
     recorder = Recorder(whole)
     slots = {name: recorder.slot(tensor) for name, tensor in inputs.items()}
     token = active_recorder.set(recorder)
@@ -82,7 +85,13 @@ class Recorder(TorchDispatchMode):
             raise UnexportableError("a branch on a tensor's value")
         if (torch.Tag.inplace_view in func.tags and name != "detach") or "out" in kwargs:
             raise UnexportableError(f"`{name}` in place")
+        if name == "unsafe_split":  # torch's cells write to these parts, and do not read the whole again
+            return self.call(name, lambda: [part.clone() for part in func(*args, **kwargs)], args, kwargs)
         writes = func._schema.is_mutable and name != "detach"
+        rewrite = REWRITES.get(name) or (torch.Tag.pointwise in func.tags and decomposition_table.get(func))
+        if rewrite and name not in self._whole and not writes:
+            with self:
+                return inspect.unwrap(rewrite)(*args, **kwargs)
         return self.call(name, lambda: func(*args, **kwargs), args, kwargs, writes)
 
     def call(self, operation: Any, compute: Callable[[], Any], args: Any, kwargs: Any, writes: bool = False) -> Any:

@@ -49,8 +49,8 @@ def _record_level(level: Level, arguments: Arguments, x: Tensor, initial: list[T
     batch, directions, cell = arguments.batch, len(level.cells), level.cells[0]
 
     def shaped_like_the_results() -> tuple[Tensor, tuple[Tensor, ...]]:
-        finals = tuple(torch.zeros(directions, batch.size, width) for width in cell.state_widths)
-        return torch.zeros(*x.shape[:2], directions * cell.output_width), finals
+        finals = tuple(x.new_zeros(directions, batch.size, width) for width in cell.state_widths)
+        return x.new_zeros(*x.shape[:2], directions * cell.output_width), finals
 
     rule = partial(_print_level, level, batch.batch_first)
     return active_recorder.get().call(rule, shaped_like_the_results, (x, batch.lengths, initial), {})
@@ -160,6 +160,6 @@ def _unfused_step(body: Builder, cell: ModuleCell, widths: dict[str, int]) -> li
         return {str(index): entry for index, entry in enumerate(cell.step(x, tuple(state))[1])}
 
     def example(batch: int) -> dict[str, Tensor]:
-        return {name: torch.zeros(batch, width) for name, width in widths.items()}
+        return {name: torch.zeros(batch, width, dtype=torch.float32) for name, width in widths.items()}
 
     return [str(value.name) for value in translate(body, run, example, ["batch"]).outputs.values()]

@@ -7,7 +7,7 @@ import numpy as np
 
 from recurra.cells.graph import Node, Row, width_of
 from recurra.export.builder import Builder
-from recurra.export.pointwise import COMPARISONS, FUNCTIONS, IN_FLOAT64, compare
+from recurra.export.pointwise import COMPARISONS, FUNCTIONS, IN_FLOAT64, compare, sigmoid
 
 
 class RowPrinter:
@@ -66,6 +66,8 @@ class RowPrinter:
             return b.op("Expand", *args, b.ints(node.width))
         if node.op == "where":
             return b.op("Where", b.cast(args[0], bool), *args[1:])
+        if node.op == "sigmoid":
+            return sigmoid(b, *args)
         if node.op in COMPARISONS:
             return b.cast(compare(b, node.op, *args), np.float32)
         if node.op in IN_FLOAT64:

@@ -10,7 +10,7 @@ import torch
 
 from recurra.export.pointwise import Operand, Rule
 from recurra.export.recording import UnexportableError
-from recurra.export.values import Printer, Value
+from recurra.export.values import Printer, Size, Value
 
 _END = np.iinfo(np.int64).max
 
@@ -44,9 +44,12 @@ def _transpose(p: Printer, out: Value, x: Value, first: int = 0, second: int = -
 
 
 def _slice(p: Printer, out: Value, x: Value, axis: int = 0, start: Any = None, stop: Any = None, step: int = 1) -> str:
-    if x.shape == out.shape:
+    start, stop = start or 0, _END if stop is None else stop
+    if (start, stop, step) == (0, _END, 1) or (isinstance(x.shape[axis], int) and x.shape[axis] == out.shape[axis]):
         return p(x)
-    return p.builder.slice(p(x), axis, start or 0, _END if stop is None else stop, step)
+    if isinstance(x.shape[axis], Size) and x.shape[axis] == out.shape[axis]:
+        raise UnexportableError("a slice that cuts only a large input")
+    return p.builder.slice(p(x), axis, start, stop, step)
 
 
 def _select(p: Printer, out: Value, x: Value, axis: int, index: int) -> str:
