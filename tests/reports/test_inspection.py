@@ -65,6 +65,7 @@ def test_a_forecaster_with_one_step_of_history_and_an_unused_network(page):
     text = page(model, table)
     assert f"the forecast of {ODD} does not use it" in text
     assert "may have trained on these rows" in text
+    assert "MAE on rows that it may have trained on" in text
     assert "whole step" in text
 
 
@@ -123,6 +124,7 @@ def test_a_language_models_surprises_add_up_to_its_score(page):
     assert -bits.sum() * np.log(2) == pytest.approx(model.score([sentence])[0], rel=1e-5)
     assert f"{model.perplexity(ODD):,.0f}" in page(model, ODD)
     assert "1 window of 1 subword" in page(model, "\n")
+    assert "trained on flatters it" in page(model, sentence)
 
 
 def test_alignments_are_the_weights_behind_the_predicted_output(page):

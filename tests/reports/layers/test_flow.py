@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import prune
 from torch.nn.utils.parametrizations import spectral_norm
 from torch.nn.utils.rnn import pack_padded_sequence
 
@@ -150,12 +151,35 @@ def test_the_loss_may_use_a_float32_head_and_the_cell_a_float32_constant():
     assert head.weight.grad is None
 
 
+def test_the_loss_gets_both_directions_together():
+    layer, head, x = nn.GRU(3, 4, bidirectional=True), nn.Linear(8, 1), torch.randn(5, 3)
+    flow = recurra.gradient_flow(layer, x, loss=lambda last: head(last).sum())
+    np.testing.assert_allclose(flow.by_direction[:, 0], head.weight.detach().view(2, 4).norm(dim=1), rtol=1e-6)
+
+
+def test_a_loss_with_no_gradient_has_no_memory():
+    assert recurra.gradient_flow(nn.GRU(3, 4), torch.randn(5, 3), loss=lambda last: 0 * last.sum()).memory_length == 0
+
+
+def test_weights_that_a_hook_derives_are_brought_up_to_date():
+    layer, x = prune.identity(torch.nn.RNN(1, 4, bias=False), "weight_hh_l0"), torch.zeros(5, 1)
+    layer.weight_hh_l0_orig.data = 0.5 * torch.eye(4)
+    np.testing.assert_allclose(recurra.gradient_flow(layer, x).norms, 0.5 ** np.arange(6))
+    assert recurra.spectral_radius(layer) == {"layer 1": {"hidden": pytest.approx(0.5)}}
+
+
+class Doubling(torch.nn.GRU):
+    def forward(self, x):
+        return super().forward(2 * x)
+
+
 @pytest.mark.parametrize(
     ("layer", "x", "message"),
     [
         (nn.LSTMCell(3, 4), torch.zeros(2, 3), "wrap a cell in nn.Recurrent"),
         (nn.GRU(3, 4), torch.zeros(2, 3).long(), "floats"),
         (nn.GRU(3, 4), torch.zeros(0, 2, 3), "no steps"),
+        (Doubling(3, 4), torch.ones(2, 3), "changes its input or output"),
         (nn.GRU(3, 4), torch.full((2, 3), torch.nan), "NaN"),
     ],
 )

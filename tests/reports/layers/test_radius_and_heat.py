@@ -27,6 +27,14 @@ def test_a_users_cell_gets_the_radius_of_its_step():
         recurra.spectral_radius(scan)
 
 
+def test_a_stock_cell_with_another_step_is_a_users_cell():
+    class Halving(nn.RNNCell):
+        def forward(self, x, h):
+            return h / 2 + 0 * super().forward(x, h)
+
+    assert recurra.spectral_radius(nn.Recurrent(Halving(3, 4)), torch.randn(6, 3)) == {"layer 1": {"whole step": 0.5}}
+
+
 def test_heat_maps_of_torchs_layer_hold_its_outputs_and_the_gates_that_made_them():
     lstm, x = torch.nn.LSTM(3, 4, 2, bidirectional=True), torch.randn(6, 2, 3)
     maps = recurra.heat_maps(lstm, x, lengths=[6, 4], sequence=1)

@@ -42,7 +42,7 @@ class GradientFlow:
     @property
     def memory_length(self) -> int | None:
         """The most steps back at which 1% of the gradient is left; None if that much reaches the input's start."""
-        reach = int(np.flatnonzero(self.norms >= FADED * self.norms[0])[-1])
+        reach = int(np.flatnonzero((self.norms >= FADED * self.norms[0]) & (self.norms > 0)).max(initial=0))
         return None if reach == len(self.norms) - 1 else reach
 
     @property
@@ -70,7 +70,8 @@ def gradient_flow(
     """Send a gradient back from each sequence's last output, and measure it at the whole state of every step.
 
     `layer` is recurra's or torch.nn's RNN, GRU or LSTM, or an `nn.Recurrent`. It is left as it was.
-    `loss` makes one number of the last outputs, (batch, width). By default the gradient is a random unit vector.
+    `loss` makes one number of the last outputs, (batch, directions × width). By default the gradient of each
+    direction is a random unit vector.
     Norms take in every layer and state entry, and are the root mean square over the sequences that are long enough.
     """
     run = Run(layer, input, hx, lengths)
@@ -79,10 +80,10 @@ def gradient_flow(
         raise InputError("The layer's output on this input holds NaN, so there is no gradient to follow.")
     rows = run.lengths.nonzero()[:, 0]
     sizes, steps, directions = run.lengths[rows], run.x.shape[1], len(outputs)
+    lasts = [output[rows, 0 if direction else sizes - 1] for direction, output in enumerate(outputs)]
+    sending = map(_unit_vectors, lasts) if loss is None else _gradients_of(loss, lasts, input.data)
     by_direction = []
-    for direction, output in enumerate(outputs):
-        last = output[rows, 0 if direction else sizes - 1]
-        sent = _unit_vectors(last) if loss is None else _gradient_of(loss, last, input.data)
+    for direction, (last, sent) in enumerate(zip(lasts, sending, strict=True)):
         calls = zip(*run.calls[direction::directions], strict=True)
         states = [entry for step in calls for call in step for entry in call.state]
         gradients = torch.autograd.grad((last * sent).sum(), states, retain_graph=True, materialize_grads=True)
@@ -101,10 +102,10 @@ def _unit_vectors(like: Tensor) -> Tensor:
     return vectors / vectors.norm(dim=1, keepdim=True)
 
 
-def _gradient_of(loss: Callable[[Tensor], Tensor], last: Tensor, like: Tensor) -> Tensor:
+def _gradients_of(loss: Callable[[Tensor], Tensor], lasts: list[Tensor], like: Tensor) -> tuple[Tensor, ...]:
     """The loss may go through the user's own head, so it gets the outputs as the layer itself would give them."""
-    given = last.detach().to(like).requires_grad_()
-    return torch.autograd.grad(loss(given), given)[0].to(last)
+    given = torch.cat(lasts, 1).detach().to(like).requires_grad_()
+    return torch.autograd.grad(loss(given), given)[0].to(lasts[0]).chunk(len(lasts), 1)
 
 
 def _norms(vectors: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ from torch.nn import GRUCell, LSTMCell, Module, RNNBase, RNNCell
 
 from recurra.errors import InputError
 from recurra.nn.arguments import Input, Lengths
-from recurra.reports.layers.twin import Call, Run, part_names, twin_of
+from recurra.reports.layers.twin import Call, Run, check_recurrent, part_names, plain_copy, twin_of
 
 WHOLE_STEP = "whole step"
+_STOCK_STEPS = (RNNCell.forward, GRUCell.forward, LSTMCell.forward)
 _GATES = {1: ("hidden",), 3: ("reset", "update", "candidate"), 4: ("input", "forget", "candidate", "output")}
 
 
@@ -25,13 +26,17 @@ def spectral_radius(
     Which of a user's own cell's weights are recurrent is not known. Its one entry, "whole step", is the radius of the
     step's Jacobian with respect to the state, halfway through the longest sequence of `input`.
     """
-    twin: Any = twin_of(layer)
+    check_recurrent(layer)
+    twin: Any = twin_of(plain_copy(layer, input))
     if isinstance(layer, RNNBase):
         suffixes = [suffix for level in twin._suffixes() for suffix in level]
         radii = [_by_gate(getattr(twin, f"weight_hh{end}"), getattr(twin, f"weight_hr{end}", None)) for end in suffixes]
-    elif all(isinstance(cell, RNNCell | GRUCell | LSTMCell) for cell in twin.cells):
+    elif all(type(cell).forward in _STOCK_STEPS for cell in twin.cells):
         levels = zip(twin.cells, twin.reverse_cells, strict=True) if twin.bidirectional else zip(twin.cells)
-        radii = [_by_gate(cell.weight_hh) for level in levels for cell in level]
+        cells = [cell for level in levels for cell in level]
+        for cell in cells:  # hooks, such as weight norm's, bring the weights up to date
+            cell(torch.zeros(1, cell.input_size, dtype=torch.float64))
+        radii = [_by_gate(cell.weight_hh) for cell in cells]
     elif input is None:
         raise InputError("The spectral radius of a cell of your own depends on its input. Pass one.")
     else:

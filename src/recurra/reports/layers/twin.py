@@ -5,15 +5,13 @@ nearly that small to zero. The copy has neither limit, and whatever is done to i
 """
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import Module, RNNBase
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from recurra.cells.cell import State, Step
 from recurra.cells.inventory import Inventory
@@ -22,12 +20,22 @@ from recurra.kernels.backend import Backend
 from recurra.nn import GRU, LSTM, RNN, Recurrent
 from recurra.nn.arguments import Input, Lengths
 from recurra.nn.layer import ScanLayer
+from recurra.nn.stream import frozen_copy
 
 _STEP_BY_STEP = Backend("reference", "each step is watched")
+_KINDS = (RNN, GRU, LSTM, Recurrent, torch.nn.RNN, torch.nn.GRU, torch.nn.LSTM)
 
 
 def is_recurrent(module: object) -> bool:
     return isinstance(module, RNNBase | Recurrent)
+
+
+def check_recurrent(layer: object) -> None:
+    if not is_recurrent(layer):
+        raise InputError(
+            f"Expected an RNN, GRU, LSTM or nn.Recurrent, not {type(layer).__name__}. "
+            "Pass a model's recurrent layer, or wrap a cell in nn.Recurrent."
+        )
 
 
 def part_names(layer: Any) -> list[str]:
@@ -56,7 +64,7 @@ class Run:
     calls: list[list[Call]]
 
     def __init__(self, layer: Module, input: Input, hx: Any, lengths: Lengths, shows_all: bool = False) -> None:
-        self.twin = twin_of(layer)
+        check_recurrent(layer)
         if isinstance(input, PackedSequence):
             if lengths is not None:
                 raise InputError("A PackedSequence has its own lengths; do not pass lengths= with it.")
@@ -70,6 +78,8 @@ class Run:
         self.lengths = torch.atleast_1d(torch.as_tensor([x.shape[1]] * len(x) if lengths is None else lengths)).cpu()
         if not self.lengths.any():
             raise InputError("The input has no steps.")
+        layer = plain_copy(layer, input)
+        self.twin = twin_of(layer)
         self.x, self.hx = tree_map_only(Tensor, _copied, (x, hx))
         try:
             self._scan(shows_all)
@@ -103,25 +113,42 @@ def _watched(step: Step, calls: list[Call]) -> Step:
     return watched
 
 
-def twin_of(layer: Module, dtype: torch.dtype = torch.float64) -> ScanLayer:
-    """On the CPU, batch first, in evaluation mode, with no carried state and no gradients for its weights."""
-    if not is_recurrent(layer):
+def plain_copy(layer: Module, input: Any) -> Any:
+    """On the CPU and in evaluation mode, with the weights that a call would use.
+
+    A hook or a subclass's `forward` may derive the weights, as pruning does. It must not change the output otherwise.
+    """
+    own = frozen_copy(layer)
+    own.stateful, own._carried = False, None
+    plain: Any = next(kind for kind in _KINDS if isinstance(own, kind))
+    is_plain = type(own).forward is plain.forward and not own._forward_pre_hooks and not own._forward_hooks
+    if is_plain or (input is None and plain is Recurrent):
+        return own
+    x = next(own.parameters()).new_ones(2, 2, own.input_size) if input is None else input
+    try:
+        found = tree_leaves(own(x.cpu()))[0]
+        torch.testing.assert_close(found, tree_leaves(plain.forward(own, x.cpu()))[0], equal_nan=True)
+    except Exception as error:  # the user's code may raise anything
         raise InputError(
-            f"Expected an RNN, GRU, LSTM or nn.Recurrent, not {type(layer).__name__}. "
-            "Pass a model's recurrent layer, or wrap a cell in nn.Recurrent."
-        )
+            f"This {type(layer).__name__} has a hook or a forward method that changes its input or output, or fails on"
+            " this input. Load its weights into a plain layer, and pass that with the input that the recurrence reads."
+        ) from error
+    return own
+
+
+def twin_of(layer: Any, dtype: torch.dtype = torch.float64) -> ScanLayer:
+    """A `plain_copy` as a layer of ours, batch first."""
     twin: Any
     if isinstance(layer, RNNBase):
         twin = _stock_twin(layer)
     else:
         twin = copy.deepcopy(layer, {id(tensor): _copied(tensor, dtype) for tensor in Inventory(layer).tensors})
-    twin.batch_first, twin.stateful = True, False
-    twin.reset_state()
+    twin.batch_first = True
     return twin.eval()
 
 
 def _stock_twin(layer: RNNBase) -> ScanLayer:
-    """Built anew, since the layer may be torch.nn's, or hold derived weights that cannot be deep-copied."""
+    """Built anew, since the layer may be torch.nn's, or hold parametrized weights."""
     kind, options = {
         "LSTM": (LSTM, {"proj_size": layer.proj_size}),
         "GRU": (GRU, {"reset_after": getattr(layer, "reset_after", True)}),
@@ -136,20 +163,8 @@ def _stock_twin(layer: RNNBase) -> ScanLayer:
         device="meta",
         **options,
     )
-    with _evaluating(layer):  # in training, reading a parametrized weight may drop some of it, or update a buffer
-        twin.load_state_dict({name: _copied(getattr(layer, name)) for name in twin.state_dict()}, assign=True)
+    twin.load_state_dict({name: _copied(getattr(layer, name)) for name in twin.state_dict()}, assign=True)
     return twin.requires_grad_(False)
-
-
-@contextmanager
-def _evaluating(layer: Module) -> Iterator[None]:
-    modes = {module: module.training for module in layer.modules()}
-    layer.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
 
 
 def _copied(tensor: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:

@@ -18,6 +18,7 @@ from recurra.reports.forecast_charts import (
     error_in_time_chart,
     outlook_charts,
 )
+from recurra.reports.page import cut
 from recurra.reports.sections.architecture import Part
 from recurra.reports.tasks.view import FLOW_SEQUENCES, MOST_STEPS, Given, Probe, View
 from recurra.reports.wording import number
@@ -39,6 +40,7 @@ def view(model: Forecaster, given: Given) -> View:
         ends = Span.history(model._recent).stop
         origins = Span(ends, ends + 1).origins(len(targets), reach=1)
         where, scored, own = "the end of the training table, which the model keeps", model.holdout_, _outlook(model)
+        scored_on = "held-out rows"
     else:
         source, span, notes = model._span_from(given.data, given.start)
         forecasts = model._rolling(source, span, None)
@@ -55,6 +57,7 @@ def view(model: Forecaster, given: Given) -> View:
             Aside(" ".join(source.panel.notes)) if source.panel.notes else None,
         ]
         origins, where, own = forecasts.origins, given.source, Section("Backtest", blocks)
+        scored_on = "rows that it may have trained on" if notes else where
 
     sample = origins.take(np.unique(np.linspace(0, len(origins.row) - 1, FLOW_SEQUENCES).astype(int)))
     last = origins.take(np.flatnonzero((origins.series == origins.series[0]) & (origins.target == 0))[-1:])
@@ -66,15 +69,15 @@ def view(model: Forecaster, given: Given) -> View:
         title=f"Inside a forecaster of {listing(targets, 4)}, {counted(settings.horizon, 'step')} ahead",
         summary=_summary(model),
         networks=network,
-        headline=_headline(scored, "held-out rows" if given.data is None else where, len(targets)),
+        headline=_headline(scored, scored_on, len(targets)),
         sections=[own, held_out_section(model) if given.data is None else None],
         flow=Probe(
-            lambda: model._model.parts(source, sample),
+            lambda: network(source.windows(sample)),
             f"It was measured on {counted(len(sample.row), 'window')} from {where}. {step}",
         ),
         units={"": "row" if settings.patch == 1 else f"step of {settings.patch} rows"},
         heat=Probe(
-            lambda: model._model.parts(source, last),
+            lambda: network(source.windows(last)),
             f"The last window of {targets[0]}{series} from {where}. Each step is named by the last row that it reads.",
         ),
         labels={"": _step_times(source, last)},
@@ -113,7 +116,7 @@ def _headline(scored: Evaluation | None, where: str, targets: int) -> list[tuple
     if scored is None:
         return []
     row = scored.overall[scored.overall["model"] == MODEL_NAME].iloc[0]
-    return [(number(row["mae"]), "MAE" + f" of {row['target']}" * (targets > 1) + f" on {where}")]
+    return [(number(row["mae"]), "MAE" + f" of {cut(row['target'], 20)}" * (targets > 1) + f" on {where}")]
 
 
 def _outlook(model: Forecaster) -> Section:

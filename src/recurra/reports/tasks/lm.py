@@ -1,6 +1,7 @@
 """A language model's part of the page: what surprises it, how much context it uses, and what it writes."""
 
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,6 +62,7 @@ def view(model: LanguageModel, given: Given) -> View:
         networks=network,
         headline=[(number(scores["perplexity"]), f"perplexity on {where}")] if scores else [],
         sections=[
+            _scores_section(model, scores, where) if given.data is not None else None,
             Section("Surprise", _surprise_blocks(model, shown)),
             _context_section(model, corpus, origin, noun),
             Section("A sample", [Passage("Drawn at temperature 1", sample)])
@@ -105,6 +107,15 @@ def _first_tokens(model: LanguageModel, given: Given) -> tuple[Corpus, bool]:
     if not (corpus := Corpus.read(taken, model._lexicon.pipeline)):
         raise InputError("The text to score is empty.")
     return corpus.part(0, _SCORED_TOKENS), len(corpus) <= _SCORED_TOKENS and not list(islice(blocks, 1))
+
+
+def _scores_section(model: LanguageModel, scores: Any, where: str) -> Section:
+    sentence = (
+        f"The perplexity is {number(scores['perplexity'])} on {where}. Text that the model was trained on flatters it."
+    )
+    if model.held_out_:
+        sentence += f" On text held out from training it was {number(model.held_out_['perplexity'])}."
+    return Section("Scores", [sentence])
 
 
 def _surprise_blocks(model: LanguageModel, shown: list[tuple[Corpus, str]]) -> list[Block]:
