@@ -13,7 +13,8 @@ def main() -> None:
     # Importing torch makes a million lasting objects. Searching them for cycles, then and at exit, is wasted time.
     gc.set_threshold(200_000)
     code = run(sys.argv[1:])
-    gc.freeze()
+    if "triton" not in sys.modules:  # it reports every object that outlives it as a leak
+        gc.freeze()
     sys.exit(code)
 
 

@@ -81,7 +81,6 @@ class Group(Processes):
         self._groups: dict[str, Any] = {"cpu": dist.new_group(backend="gloo")}
         self._out_of_step = False
         self._writes = Counter[str]()
-        self._steps_unpolled, self._steps_a_poll, self._polled = 0, 1, 0.0
         self._steps_unpolled, self._steps_a_poll, self._polled = 0, 1, perf_counter()
 
     def for_gradients(self, device: torch.device) -> Any:

@@ -52,7 +52,8 @@ class NgramIndex:
         """Index the n-grams found in the most texts, at most `size` of them. Returns the encoded texts too."""
         keys_of, offsets = _key_maker(tokens), tokens.codes.offsets
         encoded = np.empty((len(patterns), len(tokens.codes.values)), np.int32)
-        least, bounds = 1, [np.empty(0, np.uint8)] * len(patterns)
+        least = 1
+        bounds: Sequence[np.ndarray] = [np.empty(0, np.uint8)] * len(patterns)
         if encoded.size > _SURVEYED_EXCESS * size:
             bounds, samples = zip(*_each(partial(_survey, keys_of, offsets), patterns, tokens, threads), strict=True)
             room = size / _SAMPLED
