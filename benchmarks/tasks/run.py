@@ -17,10 +17,10 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 OPTIONS = {"forecast": {"target": "sales", "series": "item", "horizon": 28}, "classify": {}, "tag": {}}
 OPTIONS |= {"lm": {"epochs": 3}, "seq2seq": {"epochs": 5}}
-# One pass over a large input takes minutes, so its training is cut short, on a network of the usual size.
+# Where one pass over a large input takes minutes, training is cut short, on a network of the usual size.
 LARGE = {
     "forecast": {"time_limit": 10},
-    "classify": {"time_limit": 25},
+    "classify": {},
     "tag": {"time_limit": 10},
     "lm": {"time_limit": 10, "hidden_size": 512, "embedding_size": 256},
     "seq2seq": {"time_limit": 15, "hidden_size": 256},

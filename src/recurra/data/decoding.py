@@ -1,6 +1,7 @@
 """Files to bytes, and bytes to text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+import charset_normalizer
 
 from recurra import limits
 from recurra.errors import InputError
@@ -88,19 +91,17 @@ def read_text(path: PathLike, encoding: str | None = None, notes: list[str] | No
 
 
 def read_utf8(path: PathLike, encoding: str | None, notes: list[str]) -> bytes:
-    """`read_text`, for a parser of bytes. A large ASCII file is not copied."""
+    """`read_text`, for a parser of bytes. A file found to be UTF-8 is not converted there and back."""
     data = read_bytes(path)
-    if encoding is None and _is_ascii(data):
-        return data
-    return decode(data, encoding, notes, name=str(path)).encode(errors="replace")
+    if encoding is None and (encoding := _detect(data, notes, str(path))) == "utf_8":
+        return data.removeprefix(codecs.BOM_UTF8)
+    return decode(data, encoding, name=str(path)).encode(errors="replace")
 
 
 def decode(data: bytes, encoding: str | None = None, notes: list[str] | None = None, name: str = "The input") -> str:
     """Text without its byte-order mark. A detected encoding other than UTF-8 is named in `notes`."""
     if encoding is None:
-        encoding = "utf_8" if _is_ascii(data) else _detect(data, name)
-        if encoding != "utf_8" and notes is not None:
-            notes.append(f"{name} was read as {encoding.replace('_', '-')}; --encoding overrides that.")
+        encoding = _detect(data, notes, name)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
@@ -109,19 +110,14 @@ def decode(data: bytes, encoding: str | None = None, notes: list[str] | None = N
         raise InputError(f"There is no text encoding {encoding!r}.") from None
 
 
-def _is_ascii(data: bytes) -> bool:
-    """Such a file needs no detector, whose import alone takes longer than reading most."""
-    return data.isascii() and b"\0" not in data
-
-
-def _detect(data: bytes, name: str) -> str:
-    import charset_normalizer
-
+def _detect(data: bytes, notes: list[str] | None, name: str) -> str:
     matches = charset_normalizer.from_bytes(data, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
     # The ranking favours tidy prose, but a table or a chat that is valid UTF-8 is not so by chance.
     match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16, cp1252 or GB18030. Name its --encoding.")
+    if match.encoding != "utf_8" and notes is not None:
+        notes.append(f"{name} was read as {match.encoding.replace('_', '-')}; --encoding overrides that.")
     return match.encoding
 
 

@@ -52,7 +52,7 @@ def test_neither_the_survey_nor_the_blocks_change_the_index(size, monkeypatch):
     monkeypatch.setattr("recurra.data.text.ngrams._SURVEYED_EXCESS", np.inf)
     plain, expected = NgramIndex.fit(tokens, patterns_up_to(4), size, threads=1)
     monkeypatch.setattr("recurra.data.text.ngrams._SURVEYED_EXCESS", 0)
-    monkeypatch.setattr("recurra.data.text.ngrams._BLOCK_TOKENS", 777)
+    monkeypatch.setattr("recurra.data.text.ragged._BLOCK_ITEMS", 777)
     index, ngrams = NgramIndex.fit(tokens, patterns_up_to(4), size, threads=2)
     assert index.min_texts == plain.min_texts > 2
     assert np.array_equal(index.table.keys, plain.table.keys)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
 from recurra.data.options import SeriesOptions
 from recurra.data.series.duplicates import settle_duplicates
@@ -15,7 +14,7 @@ from recurra.data.series.panel import Covariates, Panel
 from recurra.data.series.roles import Roles, open_table
 from recurra.data.series.rows import Rows, place_rows
 from recurra.data.series.values import Values
-from recurra.data.tables.cells import listing
+from recurra.data.tables.cells import listing, release_memory
 from recurra.errors import InputError
 
 
@@ -24,7 +23,7 @@ def read_panel(
 ) -> Panel:
     """Put a table on a regular grid, by a fitted model's `layout` or by one found from the table."""
     panel = _read_panel(table, options, horizon, layout)
-    pyarrow.default_memory_pool().release_unused()  # a large table's text would otherwise stay resident in training
+    release_memory()
     return panel if future is None else with_future(panel, future, options)
 
 

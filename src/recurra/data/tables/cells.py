@@ -22,6 +22,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
 
 
+def release_memory() -> None:
+    """Call this when done with a table. Arrow would otherwise hold on to its text all through training."""
+    pa.default_memory_pool().release_unused()
+
+
 def narrowed(text: pd.Series) -> pd.Series:
     """Text without outer spaces, and with full-width characters and odd spaces as ordinary ones."""
     is_ascii = pc.all(pc.string_is_ascii(pa.array(text))).as_py()

@@ -91,8 +91,10 @@ class Conll:
     def _word_position(self, column: str | None) -> int:
         if column:
             return self._position(column)
-        counts_words = (cell == str(at) for row in self._column(0) for at, cell in enumerate(row, 1))
-        return int(self.is_conllu or (self.width > 2 and all(counts_words)))
+        if self.is_conllu or self.width <= 2:
+            return int(self.is_conllu)
+        counts = (at - start + 1 for start, stop in pairwise(self.edges) for at in range(start, stop))
+        return int(all(self.cells[word * self.width] == str(count) for word, count in enumerate(counts)))
 
     def _tag_position(self, column: str | None) -> int:
         return self._position(column) if column else CONLLU_COLUMNS.index("upos") if self.is_conllu else self.width - 1

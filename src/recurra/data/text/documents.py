@@ -35,9 +35,11 @@ def read_documents(path: Path, options: TextFileOptions, notes: list[str], usual
     elif (lines := _fasttext_lines(path, options, notes)) is not None:
         documents = _parse_fasttext([line for line in lines if line.strip()])
     else:
-        from recurra.data.text.columns import labelled_columns  # pandas is slow to import
+        from recurra.data.tables.cells import release_memory  # pandas is slow to import
+        from recurra.data.text.columns import labelled_columns
 
         documents = Documents(*labelled_columns(path, options, notes, usual or {}))
+        release_memory()
     kept = [row for row, labels in enumerate(documents.labels) if labels or documents.multi_label]
     if not kept:
         raise InputError(f"{path} has no labelled texts.")

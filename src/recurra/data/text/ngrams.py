@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ KeyMaker = Callable[[Pattern], Iterator[tuple[int, np.ndarray]]]  # blocks of wh
 _DIGIT = re.compile(r"\d")
 _STEM_LETTERS = 4
 _FEWEST_TOKENS_FOR_THREADS = 50_000
-_BLOCK_TOKENS = 1 << 17
 _SURVEYED_EXCESS = 8  # times as many n-grams as the index has room for
 _SAMPLED = 32  # one n-gram in this many
 _MOST_SLOTS, _SATURATED = 1 << 24, 255
@@ -92,6 +90,21 @@ class NgramIndex:
         return Ragged(encoded.view(np.uint32).T, offsets)
 
 
+@compiled()
+def gather_known(ngrams: np.ndarray, start: int, stop: int, room: np.ndarray) -> np.ndarray:
+    """One text's numbers out of (patterns, tokens), without the zeros, which are about half. `room` takes them."""
+    text, count = ngrams[:, start:stop], np.uint64(0)
+    for step in range(stop - start):  # across the patterns, so that their cache misses overlap
+        for pattern in range(len(text)):
+            room[count] = ngram = text[pattern, step]
+            count += np.uint64(ngram != 0)
+    return room[:count]
+
+
+def room_for_text(ngrams: Ragged) -> np.ndarray:
+    return np.empty(ngrams.values.shape[1] * ngrams.lengths.max(initial=0), ngrams.values.dtype)
+
+
 def _min_texts(text_counts: Sequence[np.ndarray], size: float) -> int:
     """The least number of texts that at most `size` n-grams are in."""
     at_least = np.cumsum(np.bincount(np.concatenate(text_counts), minlength=2)[::-1])[::-1]
@@ -128,14 +141,12 @@ def _each(job: Callable[[Any], Any], items: Iterable[Any], tokens: Tokens, threa
 def _key_maker(tokens: Tokens) -> KeyMaker:
     words = string_keys(tokens.distinct)
     stems = ~string_keys([_stem(word) for word in tokens.distinct])  # inverted, so a short word is not its own stem
-    codes, offsets = tokens.codes.values, tokens.codes.offsets
-    firsts = np.unique(np.r_[0, np.searchsorted(offsets, range(0, len(codes), _BLOCK_TOKENS)), len(tokens)])
+    blocks = list(tokens.codes.blocks())
 
     def keys_of(pattern: Pattern) -> Iterator[tuple[int, np.ndarray]]:
         token_keys, reaches = stems if pattern == STEM else words, np.array(pattern or (0,))
-        for first, last in pairwise(firsts.tolist()):
-            start, stop = offsets[first], offsets[last]
-            yield start, _ngram_keys(codes[start:stop], offsets[first : last + 1] - start, token_keys, reaches)
+        for start, block in blocks:
+            yield start, _ngram_keys(block.values, block.offsets, token_keys, reaches)
 
     return keys_of
 

@@ -123,5 +123,5 @@ def _segment_chinese(texts: Iterable[str]) -> Iterable[str]:
     try:
         import rjieba
     except ImportError:
-        raise InputError("unit='jieba' needs an extra: pip install 'recurra[jieba]'.") from None
+        raise InputError("unit='jieba' needs one more package: pip install rjieba") from None
     return (" ".join(rjieba.cut(text)) for text in texts)

@@ -1,10 +1,15 @@
 """Rows of different lengths in one array, and their padded batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+
+from recurra.jit import compiled
+
+_BLOCK_ITEMS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,16 @@ class Ragged:
     def take(self, rows: np.ndarray, max_length: int | None = None) -> "Ragged":
         """The given rows in the given order, each cut to its first `max_length` items."""
         lengths = self.lengths[rows].clip(max=max_length)
-        shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
-        positions = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return Ragged.from_lengths(self.values.take(positions, axis=0), lengths)
+        taken = Ragged.from_lengths(np.empty((lengths.sum(), *self.values.shape[1:]), self.values.dtype), lengths)
+        _copy_rows(self.values, self.offsets[:-1][rows], taken.values, taken.offsets)
+        return taken
+
+    def blocks(self) -> Iterator[tuple[int, "Ragged"]]:
+        """Runs of whole rows that fit the processor's cache, each with the place of its first item."""
+        firsts = np.r_[0, np.searchsorted(self.offsets, range(0, len(self.values), _BLOCK_ITEMS)), len(self)]
+        for first, last in pairwise(np.unique(firsts).tolist()):
+            start, stop = self.offsets[first], self.offsets[last]
+            yield start, Ragged(self.values[start:stop], self.offsets[first : last + 1] - start)
 
     def keep(self, kept: np.ndarray) -> "Ragged":
         """Only the items where `kept`, shaped (items,), is true."""
@@ -67,3 +79,11 @@ def scoring_batches(lengths: np.ndarray, max_items: int) -> list[np.ndarray]:
         batches.append(order[start : start + rows])
         start += rows
     return batches
+
+
+@compiled()
+def _copy_rows(values: np.ndarray, starts: np.ndarray, copies: np.ndarray, offsets: np.ndarray) -> None:
+    for row, start in enumerate(starts):
+        source, copy = values[start:], copies[offsets[row] : offsets[row + 1]]
+        for at in range(len(copy)):
+            copy[at] = source[at]

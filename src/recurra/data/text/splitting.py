@@ -47,7 +47,9 @@ class Tokens:
 
     def counts(self) -> np.ndarray:
         """How often each of `distinct` occurs; 0 for those left over from rows that were not taken."""
-        return np.bincount(self.codes.values, minlength=len(self.distinct))
+        counts = np.zeros(len(self.distinct), np.int64)
+        np.add.at(counts, self.codes.values, 1)  # `bincount` would first copy the codes in 64 bits
+        return counts
 
 
 def split_texts(texts: Iterable[str], rule: str) -> Tokens:

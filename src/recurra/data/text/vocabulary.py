@@ -32,7 +32,7 @@ class Vocabulary:
         return np.array([self._ids.get(word, UNK) for word in words], np.int32)
 
     def encode(self, tokens: Tokens) -> Ragged:
-        return tokens.codes.with_values(self.ids(tokens.distinct).take(tokens.codes.values))
+        return tokens.codes.with_values(self.ids(tokens.distinct)[tokens.codes.values])
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The tokens, without PAD, SOS and EOS."""

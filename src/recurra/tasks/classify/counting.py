@@ -57,7 +57,7 @@ class Counting:
 
 def _text_keys(examples: Examples) -> np.ndarray:
     """For each training text, a key of its tokens and labels that is the same in any fit."""
-    codes = examples.tokens.codes
-    texts = row_keys(string_keys(examples.tokens.distinct)[codes.values], codes.offsets[: examples.given + 1])
+    words, blocks = string_keys(examples.tokens.distinct), examples.tokens.codes.blocks()
+    texts = np.concatenate([row_keys(words[block.values], block.offsets) for _, block in blocks])[: examples.given]
     shares = (examples.contributions[:, :-1] * _LABEL_STEPS).round().astype(np.uint64)
     return (texts + shares @ string_keys([str(label) for label in examples.labels.classes])).view(np.int64)

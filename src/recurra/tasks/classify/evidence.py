@@ -6,6 +6,7 @@ learns how far to trust them in context.
 
 import numpy as np
 
+from recurra.data.text.ngrams import gather_known, room_for_text
 from recurra.data.text.ragged import Ragged
 from recurra.jit import compiled
 
@@ -46,19 +47,20 @@ def contributions(memberships: np.ndarray, copies: np.ndarray) -> np.ndarray:
 def count_ngrams(ngrams: Ragged, size: int, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
     """(size, classes + 1): for each n-gram, the sum of the `contributions` of the rows that have it."""
     counts = np.zeros((size, own.shape[1]), np.float32)
-    _add_counts(ngrams.values.T, ngrams.offsets, rows, own, counts)
-    counts[0] = 0  # the number of unknown and repeated n-grams
+    _add_counts(ngrams.values.T, ngrams.offsets, room_for_text(ngrams), rows, own, counts)
     return counts
 
 
 @compiled()
-def _add_counts(ngrams: np.ndarray, offsets: np.ndarray, rows: np.ndarray, own: np.ndarray, counts: np.ndarray) -> None:
+def _add_counts(
+    ngrams: np.ndarray, offsets: np.ndarray, room: np.ndarray, rows: np.ndarray, own: np.ndarray, counts: np.ndarray
+) -> None:
     for row in rows:
+        text = gather_known(ngrams, offsets[row], offsets[row + 1], room)
         for column in np.flatnonzero(own[row]):
             amount = own[row, column]
-            for pattern in range(len(ngrams)):
-                for ngram in ngrams[pattern, offsets[row] : offsets[row + 1]]:
-                    counts[ngram, column] += amount
+            for ngram in text:
+                counts[ngram, column] += amount
 
 
 @compiled(error_model="numpy")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recurra.data.text.ngrams import gather_known, room_for_text
 from recurra.data.text.ragged import Ragged
 from recurra.jit import compiled
 from recurra.tasks.classify.evidence import Evidence
@@ -65,20 +66,21 @@ def _scales(evidence: Evidence, texts: int, two_classes: bool) -> np.ndarray:
     return (scales * np.where(totals > 1, 1, 0.3) * (totals >= evidence.min_texts)).astype(np.float32)
 
 
-def _texts(ngrams: Ragged, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return ngrams.values.T, ngrams.offsets, scales
+def _texts(ngrams: Ragged, scales: np.ndarray) -> tuple[np.ndarray, ...]:
+    return ngrams.values.T, ngrams.offsets, room_for_text(ngrams), scales
 
 
 @compiled(fastmath=True)
 def _margin(ngrams: np.ndarray, scales: np.ndarray, weights: np.ndarray, margin: np.ndarray) -> np.float32:
-    """Fills `margin` for one text's (patterns, steps) n-grams. Returns the factor that gives it unit length."""
+    """Fills `margin` for one text's n-grams. Returns the factor that gives it unit length."""
     square, first = np.float32(1e-12), np.float32(0)
     margin[:] = 0
-    for pattern in range(len(ngrams)):
-        for ngram in ngrams[pattern]:
+    for ngram in ngrams:
+        square += scales[ngram] * scales[ngram]
+        first += scales[ngram] * weights[ngram, 0]  # kept in a register, for the common case of one output
+    if len(margin) > 1:
+        for ngram in ngrams:
             scale = scales[ngram]
-            square += scale * scale
-            first += scale * weights[ngram, 0]  # kept in a register, for the common case of one output
             for output in range(1, len(margin)):
                 margin[output] += scale * weights[ngram, output]
     margin[0], factor = first, np.float32(1) / np.sqrt(square)
@@ -89,11 +91,11 @@ def _margin(ngrams: np.ndarray, scales: np.ndarray, weights: np.ndarray, margin:
 
 @compiled()
 def _margins(
-    ngrams: np.ndarray, offsets: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ngrams: np.ndarray, offsets: np.ndarray, room: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     margins = np.empty((len(rows), weights.shape[1]), np.float32)
     for text, row in enumerate(rows):
-        _margin(ngrams[:, offsets[row] : offsets[row + 1]], scales, weights, margins[text])
+        _margin(gather_known(ngrams, offsets[row], offsets[row + 1], room), scales, weights, margins[text])
     return margins
 
 
@@ -101,6 +103,7 @@ def _margins(
 def _descend(
     ngrams: np.ndarray,
     offsets: np.ndarray,
+    room: np.ndarray,
     scales: np.ndarray,
     rows: np.ndarray,
     targets: np.ndarray,
@@ -110,7 +113,7 @@ def _descend(
 ) -> None:
     margin = np.empty(weights.shape[1], np.float32)
     for row in rows:
-        text = ngrams[:, offsets[row] : offsets[row + 1]]
+        text = gather_known(ngrams, offsets[row], offsets[row + 1], room)
         factor = _margin(text, scales, weights, margin)
         for output in range(len(margin)):
             sign, dual, give = 2 * targets[row, output] - 1, duals[row, output], slack[row, output]
@@ -118,7 +121,6 @@ def _descend(
             duals[row, output] = max(dual - (sign * margin[output] - 1 + give * dual) / (2 + give), 0)
             change = np.float32(sign * (duals[row, output] - dual))
             if change != 0:
-                for pattern in range(len(text)):
-                    for ngram in text[pattern]:
-                        weights[ngram, output] += change * factor * scales[ngram]
+                for ngram in text:
+                    weights[ngram, output] += change * factor * scales[ngram]
                 weights[0, output] += change
