@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# Two workers share the cores, so their threads must not spin while they wait.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-full lint
 
@@ -24,7 +26,7 @@ lint: .venv/installed-test
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-full: lint
-	$(BIN)/pytest -m 'full or not full'
+	$(PYTEST) -m 'full or not full'

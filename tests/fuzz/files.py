@@ -131,7 +131,7 @@ def as_file(rows, rng):
         return suffix, "\n".join(map(json.dumps, records if suffix == ".jsonl" else [records])).encode()
     if suffix == ".xlsx":
         cells = [[_typed("".join(filter(str.isprintable, cell))) for cell in row] for row in rows]
-        pd.DataFrame(cells).to_excel(file, index=False, header=False)
+        pd.DataFrame(map(dict, map(enumerate, cells))).to_excel(file, index=False, header=False)
     elif suffix == ".parquet":
         pd.DataFrame([dict(zip(rows[0], row, strict=False)) for row in rows[1:]]).to_parquet(file, compression=None)
     elif suffix == ".zip":
