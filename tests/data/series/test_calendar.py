@@ -197,7 +197,8 @@ def test_events_need_a_frequency_and_are_then_binned():
     for frequency, label in [("D", "2024-01-01"), ("W", "2024-01-01"), ("MS", "2024-01-01"), ("ME", "2024-01-31")]:
         panel = grid(events, frequency=frequency, duplicates="sum")
         assert all_times(panel)[0] == pd.Timestamp(label)
-        assert np.nansum(panel.target) == sum(range(300))
+        whole = events < ("2024-02-26" if frequency == "W" else "2024-03-01")  # the last week has only three days
+        assert np.nansum(panel.target) == np.arange(300)[whole].sum()
     assert panel.target[0, 0] == np.arange(300)[events.month == 1].sum()
 
 

@@ -162,3 +162,11 @@ def test_wrong_roles_are_explained(options, message):
 def test_a_grid_past_the_limit_is_refused():
     with pytest.raises(InputError, match="the limit is"):
         read_panel(SHOPS, OPTIONS, 10**12)
+
+
+def test_a_code_is_one_category_whether_or_not_it_is_written_as_a_float():
+    options = SeriesOptions(target="y", past="code", categorical="code")
+    table = pd.DataFrame({"t": range(4), "y": 1.0, "code": ["1", "2", "1.5", "1"]})
+    fitted = read_panel(table, options, 1)
+    later = read_panel(table.assign(code=["1.0", "2,0", "1.5", "1"]), options, 1, layout=fitted.layout)
+    assert later.past.codes[:4, 0].tolist() == [1, 3, 2, 1]

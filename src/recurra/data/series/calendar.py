@@ -84,6 +84,11 @@ class Calendar:
     def locate(self, ticks: np.ndarray) -> np.ndarray:
         return (ticks - self.origin + (0 if self.bins else self.step // 2)) // self.step
 
+    def bin_edges(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first tick of each step's bin, and the first after it."""
+        starts = self.ticks(steps)
+        return starts, starts + self.step
+
     def is_open(self, ticks: np.ndarray) -> np.ndarray:
         """False for times, such as a weekend's, at which the calendar has no step."""
         return np.ones(len(ticks), bool)
@@ -231,6 +236,11 @@ class MonthCalendar(Calendar):
     def locate(self, ticks: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.days[1:], day_of_month(ticks), side="right")
         return month_of(ticks) // self.step * len(self.days) + places
+
+    def bin_edges(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        months = (np.stack([steps, steps + 1]) * self.step).astype("datetime64[M]")
+        starts, stops = months.astype("datetime64[us]").view(np.int64)
+        return starts, stops
 
 
 _KINDS: dict[str, type[Calendar]] = {"number": NumberCalendar, "clock": ClockCalendar, "month": MonthCalendar}

@@ -11,6 +11,7 @@ from recurra.data.series.duplicates import settle_duplicates
 from recurra.data.series.grid import fill_grid
 from recurra.data.series.layout import Columns, Layout
 from recurra.data.series.panel import Covariates, Panel
+from recurra.data.series.partial_bins import empty_partial_bins
 from recurra.data.series.roles import Roles, open_table
 from recurra.data.series.rows import Rows, place_rows
 from recurra.data.series.values import Values
@@ -33,6 +34,7 @@ def _read_panel(table: Any, options: SeriesOptions, horizon: int, layout: Layout
     rows = place_rows(frame, roles["time"], roles["series"], options, layout, notes)
     values = Values(rows.frame, options, _likely_decimal(frame, layout))
     history = _read_targets(values, roles["target"])
+    history &= ~empty_partial_bins(rows, values, roles["target"], notes)
     if layout is None:
         layout = _new_layout(roles, rows, values, history)
         notes.insert(0, layout.describe_time())

@@ -36,6 +36,7 @@ class Rows:
     shifts: np.ndarray  # (series,) ticks
     calendar: Calendar
     time_spelling: str
+    ticks: np.ndarray | None  # (rows,) where the calendar's steps are bins
 
 
 def place_rows(
@@ -76,7 +77,9 @@ def place_rows(
         )
         frame, series, codes = frame[kept], series[kept], codes[kept]
     shifts = _shifts(calendar, ticks - calendar.ticks(steps), codes, series, len(names), notes)
-    return Rows(frame, series, steps[codes], names, shifts, calendar, times.spelling)
+    return Rows(
+        frame, series, steps[codes], names, shifts, calendar, times.spelling, ticks[codes] if calendar.bins else None
+    )
 
 
 def _without_timeless(

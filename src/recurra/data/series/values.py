@@ -16,6 +16,7 @@ from recurra.errors import InputError
 from recurra.options import as_tuple
 
 _LARGEST = 1e30  # beyond this a value is a logger's code for "missing", and would overflow float32 arithmetic
+_WHOLE_AS_FLOAT = r"^(-?\d+)[.,]00?$"  # pandas writes the code 1 as 1.0 once its column has an empty cell
 
 
 class Values:
@@ -57,7 +58,8 @@ class Values:
     def add_categories(self, name: str, history: np.ndarray, known: list[str] | None = None) -> None:
         """Categories are those `known`, or else the ones in the rows of `history`."""
         codes, labels = _labels(self.frame[name])
-        labels = labels.where(~labels.isin(self.missing_text), "")
+        plain = labels.str.replace(_WHOLE_AS_FLOAT, r"\1", regex=True)
+        labels = plain.where(~(labels.isin(self.missing_text) | plain.isin(self.missing_text)), "")
         if known is None:
             counts = pd.Series(np.bincount(codes[history], minlength=len(labels))).groupby(labels.to_numpy()).sum()
             counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
