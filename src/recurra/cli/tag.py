@@ -26,9 +26,9 @@ _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags, notes: list[str]) -> None:
     usual = getattr(model, "columns_", {})  # of a model being fine-tuned
     parts = [_read_tagged(path, flags, notes, usual) for path in data]
-    sentences, tags = ([row for part in side for row in part] for side in zip(*parts, strict=True))
-    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual) if valid else None)
-    model.columns_ = _columns(flags, usual)
+    sentences, tags = [row for part in parts for row in part[0]], [row for part in parts for row in part[1]]
+    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual)[:2] if valid else None)
+    model.columns_ = parts[0][2]
 
 
 def summary(model: Tagger) -> RenderableType:
@@ -39,9 +39,9 @@ def summary(model: Tagger) -> RenderableType:
 def predict(model: Tagger, data: Path | None, flags: TagFlags, notes: list[str]) -> str:
     """A CoNLL file comes back with its tags. Lines that hold a sentence each come back as a word and a tag a line."""
     lines = read_lines(data, flags.encoding, notes)
-    if not flags.tokenize and _is_conll(model, data, lines):
-        conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
-        return conll.with_tags(model.predict(conll.words(columns["text"])), columns["label"])
+    if not flags.tokenize and _is_conll(model, data, lines, flags):
+        conll, text, label = _parse(lines, data, flags, model.columns_)
+        return conll.with_tags(model.predict(conll.words(text)), label, text)
     tokens = split_texts(lines, "word" if flags.tokenize else "space")
     sentences = [tokens[row] for row in range(len(tokens))]
     tagged = zip(sentences, model.predict(sentences), strict=True)
@@ -49,31 +49,38 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags, notes: list[str])
 
 
 def evaluate(model: Tagger, data: Path, flags: TagFlags, notes: list[str]) -> tuple[dict[str, Any], RenderableType]:
-    scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_))
+    scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_)[:2])
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
 
 
 def inspected(model: Tagger, data: Path, flags: TagFlags, notes: list[str]) -> dict[str, Any]:
     lines = read_lines(data, flags.encoding, notes)
-    if not (flags.text or flags.label or _is_conll(model, data, lines)):
+    if not _is_conll(model, data, lines, flags):
         notes.append(unscored(f"{_name(data)} has a sentence a line, and no tags."))
         return {"examples": lines}
-    conll, columns = Conll.parse(lines, _name(data)), _columns(flags, model.columns_)
-    return {"data": (conll.words(columns["text"]), conll.tags(columns["label"], columns["text"]))}
+    conll, text, label = _parse(lines, data, flags, model.columns_)
+    return {"data": (conll.words(text), conll.tags(label, text))}
 
 
-def _is_conll(model: Tagger, data: Path | None, lines: list[str]) -> bool:
-    return bool(_COLUMN_FILES.fullmatch(format_suffix(data))) or is_columns(lines, model.tags_)
+def _is_conll(model: Tagger, data: Path | None, lines: list[str], flags: TagFlags) -> bool:
+    is_named_so = flags.text or flags.label or _COLUMN_FILES.fullmatch(format_suffix(data))
+    return bool(is_named_so) or is_columns(lines, model.tags_)
 
 
-def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> tuple[list, list]:
-    conll, columns = Conll.parse(read_lines(path, flags.encoding, notes), _name(path)), _columns(flags, usual)
-    return conll.words(columns["text"]), conll.tags(columns["label"], columns["text"])
+def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> tuple[list, list, dict]:
+    """The sentences, their tags, and the columns that held them."""
+    conll, text, label = _parse(read_lines(path, flags.encoding, notes), path, flags, usual)
+    columns = {"text": conll.remembered(text), "label": conll.remembered(label)}
+    return conll.words(text), conll.tags(label, text), columns
 
 
-def _columns(flags: TagFlags, usual: dict[str, Any]) -> dict[str, Any]:
-    """Those that the flags name, or else those of the training file."""
-    return {"text": _column(flags.text) or usual.get("text"), "label": _column(flags.label) or usual.get("label")}
+def _parse(
+    lines: list[str], path: Path | None, flags: TagFlags, usual: dict[str, Any]
+) -> tuple[Conll, str | None, str | None]:
+    """The file, and its columns of words and tags: those that the flags name, or else those of the training file."""
+    conll = Conll.parse(lines, _name(path))
+    text, label = (_column(getattr(flags, role)) or conll.recalled(usual.get(role)) for role in ("text", "label"))
+    return conll, text, label
 
 
 def _column(given: Sequence[str]) -> str | None:

@@ -11,6 +11,8 @@ from recurra.errors import InputError
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NO_WORD_ID = re.compile(r"\d+[-.]\d+")  # a multiword range, 1-2, or an empty node, 1.1
+_TAG = re.compile(r"[A-Z][A-Z$_]*|[BIESLUM]-\S+")  # of a tag set that the model does not know
+_FEWEST_ROWS_FOR_OTHER_TAGS = 4
 _COMMON_LINES = 1 << 14
 _METADATA = re.compile(r"# ?[\w. -]+ = ")
 
@@ -75,9 +77,21 @@ class Conll:
             raise InputError(f"The {CONLLU_COLUMNS[position]} column of {self.name} is empty. Name another --label.")
         return tags
 
-    def with_tags(self, tags: Sequence[Sequence[str]], column: str | None = None) -> str:
+    def remembered(self, column: str | None) -> str | None:
+        """A column as a model keeps it: CoNLL-U's by name and others by number, so neither is taken for the other."""
+        return column and (CONLLU_COLUMNS[self._position(column)] if self.is_conllu else column)
+
+    def recalled(self, column: str | None) -> str | None:
+        """A `remembered` column, if it is of this kind of file."""
+        return column if column and column.isdecimal() != self.is_conllu else None
+
+    def with_tags(
+        self, tags: Sequence[Sequence[str]], column: str | None = None, word_column: str | None = None
+    ) -> str:
         """The file with these tags in their CoNLL-U column or, in other files, as a new last column."""
         lines, position = list(self.lines), self._tag_position(column) if self.is_conllu else self.width
+        if self.is_conllu and position == self._word_position(word_column):
+            raise InputError(f"The tags would replace the words of {self.name}. Name another column with --label.")
         separator = "\t" if self.width == 1 or self.is_conllu else self.separator
         for word, (index, tag) in enumerate(zip(self.places, chain.from_iterable(tags), strict=True)):
             fields = self.cells[word * self.width : (word + 1) * self.width]
@@ -116,7 +130,8 @@ def is_columns(lines: list[str], tags: Collection[str]) -> bool:
         return False
     if all(len(row) == 1 for row in rows):
         return len(rows) > 1
-    tagged = sum(not set(row[1:]).isdisjoint(tags) for row in rows)
+    others = len(rows) >= _FEWEST_ROWS_FOR_OTHER_TAGS
+    tagged = sum(not set(row[1:]).isdisjoint(tags) or (others and bool(_TAG.fullmatch(row[-1]))) for row in rows)
     return all("\t" in line for line in sample) or 2 * tagged > len(rows)
 
 
