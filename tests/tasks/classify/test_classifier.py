@@ -175,3 +175,16 @@ def test_pretrained_vectors(tmp_path, freeze):
 def test_faults_are_named(options, texts, labels, message):
     with pytest.raises(InputError, match=message):
         TextClassifier(**options).fit(texts, labels)
+
+
+def test_a_frame_of_labels_is_matched_by_its_names(tmp_path):
+    texts, labels = corpus(200)
+    frame = pd.get_dummies(labels, dtype=int)[["tech", "food", "sport"]]
+    TextClassifier(**SMALL).fit(texts, frame).save(tmp_path / "model")
+    model, reordered = recurra.load(tmp_path / "model"), frame[["food", "sport", "tech"]]
+    assert model.classes_.tolist() == ["tech", "food", "sport"]
+    assert model.score(texts, frame) == model.score(texts, reordered) == model.score(texts, frame.to_numpy()) > 0.95
+    model.set_params(warm_start=True).fit(texts, reordered, valid=(texts, frame.to_numpy()))
+    assert (model.predict(texts) == frame.to_numpy()).mean() > 0.95
+    with pytest.raises(InputError, match="has 2 columns"):
+        model.score(texts, frame.to_numpy()[:, :2])

@@ -17,7 +17,6 @@ from recurra.reports.tasks.texts import MOST_EXAMPLES, Inputs, pairs_section, sa
 from recurra.reports.tasks.view import FLOW_TOKENS, Given, Probe, View
 from recurra.reports.wording import percent, visible
 from recurra.tasks.classify.classifier import TextClassifier
-from recurra.tasks.classify.labels import Labels
 from recurra.tasks.classify.metrics import classification_scores
 from recurra.tasks.words.inputs import as_pair, as_texts
 from recurra.training import on_device
@@ -106,7 +105,7 @@ def _read(model: TextClassifier, given: Given) -> tuple[list[str], list[list[Any
     texts, labels = as_pair(given.data, "texts, labels", "data")
     if not (texts := as_texts(texts)):
         raise InputError("There are no texts to score.")
-    actual = model._labels.as_classes(Labels.read(labels, len(texts))[1])
+    actual = model._labels.read_more(labels, len(texts))[1]
     rows = sample_rows(texts, min(_SCORED_TEXTS, _SCORED_CHANCES // len(model.classes_)), _SCORED_CHARACTERS)
     actual = with_few_unseen([actual[row] for row in rows], model._labels.classes)
     return [texts[row] for row in rows], actual, share_of(len(rows), len(texts), "text", given.source)

@@ -53,9 +53,9 @@ class Examples:
     ) -> "Examples":
         """`start` has the labels and the pipeline of the model to fine-tune."""
         texts = as_texts(texts)
-        scheme, rows = Labels.read(labels, len(texts))
+        scheme, rows = (start[0].read_more if start else Labels.read)(labels, len(texts))
         if start:
-            rows = [[_in_kind_of(start[0], label) for label in row] for row in start[0].as_classes(rows)]
+            rows = [[_in_kind_of(start[0], label) for label in row] for row in rows]
             scheme = _merged_labels(start[0], scheme, rows)
         scheme.check_trainable()
         if alike := scheme.look_alikes():
@@ -91,7 +91,7 @@ def _in_kind_of(earlier: Labels, label: Any) -> Any:
 
 def _merged_labels(earlier: Labels, new: Labels, rows: list[list]) -> Labels:
     """The model's classes and the new data's. `rows` has each text's labels, as the model spells them."""
-    if "matrix" in (earlier.form, new.form) and earlier.classes != new.classes:
+    if "matrix" in (earlier.form, new.form) and set(earlier.classes) != set(new.classes):
         raise InputError(
             f"The model has the classes {earlier.classes!r:.60}, and a 0/1 matrix cannot add to them or leave any out."
             f" Give a column for each of the {len(earlier.classes):,}."
@@ -105,14 +105,13 @@ def _merged_labels(earlier: Labels, new: Labels, rows: list[list]) -> Labels:
             f"The labels {sorted(used, key=str)!r:.60} are not like the model's, {earlier.classes!r:.60}. Spell them"
             " as the model does. To add a class, give texts of the earlier classes too."
         )
-    return Labels(sorted(classes), earlier.form)
+    return earlier if earlier.form == "matrix" else Labels(sorted(classes), earlier.form)
 
 
 def _read_valid(valid: Any, scheme: Labels, notes: list[str]) -> tuple[list[str], list[list[Any]]]:
     texts, labels = as_pair(valid, "texts, labels")
     texts = as_texts(texts)
-    valid_scheme, rows = Labels.read(labels, len(texts))
-    rows = scheme.as_classes(rows)
+    valid_scheme, rows = scheme.read_more(labels, len(texts))
     if unseen := unseen_labels((label for row in rows for label in row), scheme.classes):
         notes.append(f"Left out of validation, as training lacks them: the labels {list(unseen)!r:.200}.")
     if scheme.multi_label:

@@ -33,7 +33,10 @@ class Labels:
         if len(items) != count:
             raise InputError(f"There are {count:,} texts but {len(items):,} labels.")
         if _is_indicator_matrix(items):
-            return cls(list(range(len(items[0]))), "matrix"), [np.flatnonzero(row).tolist() for row in items]
+            names = list(getattr(labels, "columns", ()))
+            if len({name for name in names if isinstance(name, str)}) != len(items[0]):
+                names = list(range(len(items[0])))
+            return cls(names, "matrix"), [[names[column] for column in np.flatnonzero(row)] for row in items]
         several = any(isinstance(item, _SEVERAL) for item in items)
         rows = [
             [_plain(label, row) for label in (item if isinstance(item, _SEVERAL) else [item])]
@@ -43,6 +46,19 @@ class Labels:
         if len({isinstance(label, str) for label in classes}) > 1:
             raise InputError("The labels mix text and numbers; use one kind.")
         return cls(sorted(classes), "sets" if several else "single"), rows
+
+    def read_more(self, labels: Any, count: int) -> tuple["Labels", list[list[Any]]]:
+        """`read`, in the spelling of these classes. Two matrices match by name if both have names, or else by place."""
+        scheme, rows = Labels.read(labels, count)
+        if self.form == scheme.form == "matrix" and 0 in (self.classes[0], scheme.classes[0]):
+            if len(scheme.classes) != len(self.classes):
+                raise InputError(
+                    f"The 0/1 matrix has {len(scheme.classes):,} columns, and cannot add to the classes or leave any"
+                    f" out. Give a column for each of the {len(self.classes):,}."
+                )
+            renamed = dict(zip(scheme.classes, self.classes, strict=True))
+            return self, [[renamed[label] for label in row] for row in rows]
+        return scheme, self.as_classes(rows)
 
     def check_trainable(self) -> None:
         if len(self.classes) < (1 if self.multi_label else 2):

@@ -48,7 +48,7 @@ class Classifying(Predictor):
         probabilities = self.predict_proba(texts)
         if not len(probabilities):
             raise InputError("There are no texts to evaluate on.")
-        actual = self._labels.as_classes(Labels.read(labels, len(probabilities))[1])
+        actual = self._labels.read_more(labels, len(probabilities))[1]
         return classification_scores(actual, self._labels.decide(probabilities), self._labels)
 
     def score(self, texts: Any, labels: Any) -> float:
