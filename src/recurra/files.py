@@ -3,7 +3,7 @@
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -34,6 +34,8 @@ def enclosing_zip(path: Path) -> Path | None:
 
 
 def check_writable(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The file to write must be given as a path, not as a {type(path).__name__}.")
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder; name a file.")
@@ -42,6 +44,15 @@ def check_writable(path: PathLike) -> Path:
     if not _is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: there is no permission to write in its folder.")
     return path
+
+
+def check_replaceable(path: PathLike, suffix: str, is_own_kind: Callable[[Path], bool]) -> None:
+    """`check_writable`, for a page or an export: with its arguments mixed up, it must not replace data or a model."""
+    path = check_writable(path)
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in ("", suffix) and not is_own_kind(path):
+        raise InputError(
+            f"{path} exists and is another kind of file. Name a different one, such as {path.stem}{suffix}."
+        )
 
 
 @contextmanager

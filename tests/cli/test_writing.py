@@ -83,3 +83,12 @@ def test_no_table_that_a_command_writes_holds_a_formula(capsys):
         cells = [cell for row in csv.reader(io.StringIO(capsys.readouterr().out)) for cell in row]
         assert any(cell.startswith("'=") for cell in cells)
         assert not any(cell.startswith(("=", "+", "@")) for cell in cells)
+
+
+@pytest.mark.parametrize("command", [["export", MODEL], ["inspect", MODEL, "-o"], WRITERS["forecast's report"]])
+def test_an_export_or_a_page_replaces_only_its_own_kind(command, capsys):
+    Path("other.model").write_bytes(model := Path(MODEL).read_bytes())
+    assert run([*command, "other.model"]) == 2
+    assert "another kind of file" in capsys.readouterr().err
+    assert Path("other.model").read_bytes() == model
+    assert [run([*command, "own.bin"]) for _ in range(2)] == [0, 0]

@@ -31,6 +31,10 @@ _SPARK_WIDTH = 48
 def forecast(
     model: Forecaster, table: Path, valid: Path | None, flags: ForecastFlags, out: Path | None, save: Path | None
 ) -> None:
+    if flags.report and is_writer():
+        from recurra.reports.page import check_page_path
+
+        check_page_path(flags.report)
     if model.future or flags.future_table:  # learn of absent future rows before training, not after
         read_panel(table, model, model.horizon, future=flags.future_table).require_future()
     model.fit(table, valid=valid)

@@ -2,6 +2,12 @@
 
 from pathlib import Path
 
+from recurra.files import PathLike, check_replaceable
+
+
+def check_export_path(path: PathLike) -> None:
+    check_replaceable(path, ".onnx", is_onnx)
+
 
 def is_onnx(path: Path) -> bool:
     """An ONNX file opens with its version's field, then its producer's name or its graph. A saved model cannot."""

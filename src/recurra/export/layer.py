@@ -8,8 +8,9 @@ from torch import Tensor
 
 from recurra.errors import InputError
 from recurra.export.file import write_export
+from recurra.export.kind import check_export_path
 from recurra.export.session import require
-from recurra.files import PathLike, check_writable
+from recurra.files import PathLike
 from recurra.nn import Recurrent, accelerate
 from recurra.nn.layer import ScanLayer
 from recurra.nn.stock import StockLayer
@@ -23,7 +24,7 @@ def export_layer(
     The inputs are `x`, `lengths` if asked for, and `state0`, `state1`, ... unless `state` is false. The outputs are
     `output` and `new_state0`, ... All are shaped as for the layer. `input_size` is for a cell that does not state one.
     """
-    check_writable(path)
+    check_export_path(path)
     require("onnx", "onnxruntime")
     from recurra.export.graphs import Function, States, checked_graph, detached_copy, ragged_lengths
 

@@ -8,11 +8,11 @@ import torch
 from torch.nn import Module, ModuleDict
 
 from recurra.errors import InputError
-from recurra.files import PathLike, check_writable
+from recurra.files import PathLike
 from recurra.reports.blocks import Aside, Callout, Tiles
 from recurra.reports.layers.heat import heat_maps
 from recurra.reports.layers.twin import is_recurrent
-from recurra.reports.page import write_page
+from recurra.reports.page import check_page_path, write_page
 from recurra.reports.sections.architecture import architecture_section, parts_of
 from recurra.reports.sections.learning import clipped_share, learning_section
 from recurra.reports.sections.notes import notes_section
@@ -43,7 +43,7 @@ def inspect(
     `source` names the data on the page, and `notes` are added at its end.
     For a bare recurrent layer, `data` is its input and `examples` may label the first sequence's steps.
     """
-    check_writable(path)
+    check_page_path(path)
     examples = as_list([examples] if isinstance(examples, str) else examples, "examples must be a list of texts")
     if is_recurrent(model):
         return _inspect_layer(model, path, data, examples)

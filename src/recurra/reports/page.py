@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recurra import __version__
-from recurra.files import PathLike, atomic_write
+from recurra.files import PathLike, atomic_write, check_replaceable
 from recurra.reports.blocks import Block, Section
 
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last reorder what follows them
 
 
 def write_page(path: PathLike, title: str, opening: Sequence[Block], sections: Sequence[Section | None]) -> None:
+    check_page_path(path)
     pages = Environment(
         loader=PackageLoader("recurra.reports", "."),
         autoescape=True,
@@ -26,6 +28,15 @@ def write_page(path: PathLike, title: str, opening: Sequence[Block], sections: S
     )
     with atomic_write(path) as file:
         file.write(_UNSEEN.sub("\ufffd", page).encode(errors="replace"))
+
+
+def check_page_path(path: PathLike) -> None:
+    check_replaceable(path, ".html", _is_page)
+
+
+def _is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(100).lstrip().lower().startswith(b"<!doctype html")
 
 
 def cut(text: object, length: int = 40) -> str:

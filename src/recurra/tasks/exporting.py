@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from recurra.export.file import write_export
+from recurra.export.kind import check_export_path
 from recurra.export.session import require
-from recurra.files import PathLike, check_writable
+from recurra.files import PathLike
 
 if TYPE_CHECKING:
     from recurra.export.graphs import Function
@@ -22,7 +23,7 @@ class Contents(NamedTuple):
 
 
 def export_task(model: Any, path: PathLike) -> None:
-    check_writable(path)
+    check_export_path(path)
     require("onnx", "onnxruntime")
     from recurra.export.graphs import checked_graph
 
