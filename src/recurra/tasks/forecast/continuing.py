@@ -8,8 +8,11 @@ from recurra.data.series import Panel
 from recurra.data.series.panel import Covariates
 
 
-def continued(panel: Panel, earlier: Panel) -> Panel:
-    """The panel with the earlier rows put before each series that follows on from one of them."""
+def continued(panel: Panel, earlier: Panel, *, seamless: bool = False) -> Panel:
+    """The panel with the earlier rows put before each series that follows on from one of them.
+
+    A `seamless` series starts on the very next step, or repeats an earlier value. Any other may be a namesake.
+    """
     if not panel.layout.time:  # row numbers do not say whether one table follows another
         return panel
     match = earlier.names.astype(str).get_indexer(panel.names.astype(str))
@@ -17,6 +20,12 @@ def continued(panel: Panel, earlier: Panel) -> Panel:
     kept, first = earlier.lengths[match] - 1, earlier.first_steps[match] + 1
     added = panel.first_steps - first
     follows = (match >= 0) & (added > 0) & (added <= 2 * kept) & (earlier.shifts[match] == panel.shifts)
+    if seamless:
+        repeated = earlier.target[earlier.offsets[:-1][match] + (1 + added).clip(0, kept)]
+        agrees = np.isclose(repeated, panel.target[panel.offsets[:-1]], equal_nan=True).all(axis=1)
+        follows &= (added == kept) | ((added < kept) & agrees)
+    if not follows.any():
+        return panel
     added = np.where(follows, added, 0)
 
     # Each row's place in the earlier rows, then the panel's, then one empty row for a gap between them.

@@ -11,6 +11,7 @@ from recurra import limits
 from recurra.data.options import SeriesOptions
 from recurra.data.series import Panel, read_panel, with_future
 from recurra.errors import InputError
+from recurra.tasks.forecast.continuing import continued
 from recurra.tasks.forecast.frames import forecast_frame
 from recurra.tasks.forecast.observed import Observed
 from recurra.tasks.forecast.scores import Evaluation, score
@@ -38,7 +39,7 @@ class Forecasting(SeriesOptions, Predictor):
         """The horizon after the end of a table, by default the training table. `future` has known-future rows."""
         self._require_fitted()
         if table is not None:
-            panel = self._read(table, future)
+            panel = self._continued(self._read(table, future))
         else:
             panel = self._recent if future is None else with_future(self._recent, future, self)
         panel.require_future()
@@ -77,17 +78,25 @@ class Forecasting(SeriesOptions, Predictor):
     def _read(self, table: Any, future: Any = None) -> Panel:
         return read_panel(table, self, self.settings_.horizon, layout=self._recent.layout, future=future)
 
+    def _continued(self, own: Panel) -> Panel:
+        panel = continued(own, self._recent, seamless=True)
+        if panel is not own:
+            panel.notes.append("The table follows on from the training table, whose last rows serve as its history.")
+        return panel
+
     def _span_from(self, table: Any, start: Any) -> tuple[Observed, Span, list[str]]:
         self._require_fitted()
-        panel, notes = self._read(table), []
-        history = Span.history(panel)
+        panel = self._continued(own := self._read(table))
+        history, notes = Span.history(panel), []
+        own_start = history.start + own.first_steps - panel.first_steps  # the kept rows are never scored
         first = after_training(panel, self._recent, self.settings_) if start is None else panel.rows_at(start)
         if start is None and (history.stop - first < panel.horizon).all():
             first = history.start + np.minimum(self.settings_.lookback, (panel.lengths - panel.horizon + 1) // 2)
             notes.append("No whole horizon follows the training table, so the model may have trained on these rows.")
-        elif (first.clip(history.start) < history.start + rows_shared(panel, self._recent)).any():
+        elif (first.clip(own_start) < history.start + rows_shared(panel, self._recent)).any():
             notes.append("The start lies within the training table, so the model may have trained on these rows.")
-        return self._model.source(panel), Span(first.clip(history.start + 1, history.stop), history.stop), notes
+        first = first.clip(np.maximum(own_start, history.start + 1), history.stop)
+        return self._model.source(panel), Span(first, history.stop), notes
 
     def _rolling(self, source: Observed, span: Span, stride: int | None) -> Forecasts:
         horizon, targets = self.settings_.horizon, len(self.settings_.targets)
