@@ -57,11 +57,14 @@ def option(default: Any, help: str, **rule: Any) -> Any:
 def check_options(group: Any) -> None:
     """Raise InputError for the first option of a dataclass whose value has the wrong type or breaks its rule.
 
-    A group whose options bound one another defines `_check_together`.
+    NumPy's scalars, as a grid search hands out, become Python's. A group whose options bound one another defines
+    `_check_together`.
     """
     hints = get_type_hints(type(group))
     for declared in fields(group):
         value, hint = getattr(group, declared.name), hints[declared.name]
+        if getattr(value, "shape", None) == () and hasattr(value, "item"):
+            vars(group)[declared.name] = value = value.item()
         if not _has_type(value, hint):
             raise InputError(f"{declared.name} must be {_describe(hint)}, not {value!r:.60}.")
         rule = declared.metadata.get("rule", Rule(""))

@@ -93,3 +93,23 @@ def test_a_file_named_by_a_flag_is_not_overwritten(recurra, tmp_path):
     (tmp_path / "words.txt").write_text("dish 1 2")
     for flag in ("--vectors", "--stop-words"):
         assert "would overwrite" in recurra(f"train classify a.csv {flag} words.txt -o words.txt", status=2)
+
+
+def test_the_tagger_takes_files_of_another_kind_than_it_trained_on(recurra, tmp_path):
+    (tmp_path / "a.txt").write_text(NAMES)
+    recurra("train tag a.txt --label 2 -o m --hidden-size 16 --char-size 8")
+    conllu = "1\tAda\t_\t{}\t_\t_\t_\t_\t_\t_\n2\tran\t_\t{}\t_\t_\t_\t_\t_\t_\n\n"
+    assert recurra("predict m", conllu.format("_", "_")) == conllu.format("B-PER", "O")
+    assert "would replace the words" in recurra("predict m --label form", conllu.format("_", "_"), status=2)
+    assert recurra("predict m", "Ada NNP\nran VBD\n\nwe PRP\nsaw VBD\n").startswith("Ada NNP B-PER\nran VBD O\n")
+    assert recurra("predict m --text 1", "Ada n\nran v\n") == "Ada n B-PER\nran v O\n"
+
+
+def test_fine_tuning_takes_the_same_file_of_stop_words_and_no_other(recurra, tmp_path):
+    (tmp_path / "a.csv").write_text(REVIEWS)
+    (tmp_path / "stop.txt").write_text("Dish")
+    command = "train classify a.csv --epochs 1 --stop-words stop.txt -o"
+    recurra(f"{command} m")
+    recurra(f"{command} tuned --from m")
+    (tmp_path / "stop.txt").write_text("tasty")
+    assert "cannot set stop_words" in recurra(f"{command} other --from tuned", status=2)

@@ -139,3 +139,44 @@ def test_what_cannot_be_fine_tuned_is_refused_and_the_model_stays(task, options,
 def test_without_warm_start_a_fit_begins_afresh():
     again = copy.copy(fitted("lm")).fit(*data_for("lm"))
     assert essence(again) == essence(fitted("lm"))
+
+
+@pytest.mark.parametrize("task", OPTIONS)
+def test_options_set_after_a_fit_cannot_spoil_its_file(task, tmp_path):
+    warm(task, cell="rnn", hidden_size=3).save(path := tmp_path / "model")
+    with pytest.raises(InputError, match="learning_rate"):
+        warm(task, learning_rate=-1).save(path)
+    assert essence(recurra.load(path)) == essence(fitted(task))
+
+
+@pytest.mark.parametrize("task", OPTIONS)
+def test_numpy_numbers_are_options_like_any_other(task):
+    options = {"hidden_size": 8, "dropout": 0.25, **OPTIONS[task], "epochs": 1}
+    as_numpy = {name: np.array([value])[0] for name, value in options.items() if isinstance(value, int | float)}
+    plain, other = (model_for(task, **given).fit(*data_for(task)) for given in (options, options | as_numpy))
+    assert essence(plain) == essence(other)
+
+
+def test_later_rows_alone_are_forecast_as_they_would_be_after_the_training_rows():
+    model, whole = fitted("forecast"), pd.concat([*data_for("forecast"), sales(range(150, 170), "north", "south")])
+
+    def forecast(first, table=whole):
+        return model.predict(table[table["day"].between(first, "2024-06-03")], future=whole)["forecast"]
+
+    for first in ("2024-05-30", "2024-05-27"):  # the day after the training rows, and among them
+        np.testing.assert_allclose(forecast(first), forecast("2024-01-01"), rtol=1e-5)
+    later = whole[whole["day"] >= "2024-05-30"]
+    pd.testing.assert_frame_equal(model.backtest(later), model.backtest(whole), rtol=1e-5)
+    assert model.backtest(later, start="2024-01-01")["time"].min() == pd.Timestamp("2024-05-30")
+
+
+@pytest.mark.parametrize("days", [range(147, 154), range(153, 160)], ids=["other values", "a gap"])
+def test_a_series_that_only_shares_a_name_gets_no_history(days):
+    table = sales(days, "north").assign(units=lambda rows: 100 * rows["units"])
+    future = sales(range(150, 170), "north")
+    namesake, new = (
+        fitted("forecast").predict(table.assign(shop=name), future=future.assign(shop=name))
+        for name in ("north", "new")
+    )
+    assert not any("follows on" in note for note in namesake.attrs["notes"])
+    np.testing.assert_allclose(namesake["forecast"], new["forecast"], rtol=0.05)

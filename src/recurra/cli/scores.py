@@ -29,7 +29,9 @@ def show_scores(scores: dict[str, Any], headline: str) -> RenderableType:
 
 def show_training(model: Any, what: str, headline: Callable[[dict[str, Any]], str]) -> RenderableType:
     history = model.history_
-    trained = f"Learnt {what} in {history.steps:,} steps, to epoch {history.checks[-1].epoch:.3g}."
+    networks, epoch = len(history.restarts) + 1, history.checks[-1].epoch
+    extent = f"with {networks} networks" if networks > 1 else f"to epoch {epoch:.3g}"
+    trained = f"Learnt {what} in {history.steps:,} steps, {extent}."
     held_out = [f"Held out: {headline(model.held_out_)}."] if model.held_out_ else []
     return output.notes([*model.notes_, trained, *held_out])
 

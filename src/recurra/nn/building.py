@@ -48,7 +48,10 @@ def recurrent_stack(
             raise InputError(f"cell is {cell!r}; it must be one of {', '.join(_BY_NAME)}, or a cell of your own.")
         return _BY_NAME[cell](input_size, hidden_size, num_layers, batch_first=batch_first, **options)
     widths = [input_size] + [hidden_size * (1 + bidirectional)] * (num_layers - 1)
-    cells = [copy.deepcopy(cell) if isinstance(cell, Module) else cell(width, hidden_size) for width in widths]
+    try:
+        cells = [copy.deepcopy(cell) if isinstance(cell, Module) else cell(width, hidden_size) for width in widths]
+    except TypeError as error:
+        raise InputError(f"Calling cell(input_size, hidden_size) failed: {error}") from error
     for each, width in zip(cells, widths, strict=True):
         try:
             fits = find_state_shape(each, width)[0][0] == hidden_size and getattr(each, "input_size", width) == width

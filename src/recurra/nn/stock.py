@@ -85,7 +85,7 @@ class StockLayer(ScanLayer, torch.nn.RNNBase):
         return [[f"_l{n}", f"_l{n}_reverse"] if self.bidirectional else [f"_l{n}"] for n in range(self.num_layers)]
 
     def _cell(self, shows_all: bool = False) -> StockCell:
-        masked = self.training and self.recurrent_dropout > 0
+        masked = self.training and bool(self.recurrent_dropout > 0)
         form = Form(
             self.mode,
             self.hidden_size,

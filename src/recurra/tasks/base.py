@@ -1,5 +1,6 @@
 """What all tasks share: scikit-learn's habits, saving and loading."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
@@ -63,8 +64,10 @@ class Task(Fitting):
         """Write the model to one file, which `recurra.load` reads, and delete the checkpoint of its fit."""
         self._require_fitted()
         state, arrays = self._state()
-        options = {name: storable(value) for name, value in self.get_params().items() if name not in PER_RUN}
-        options["cell"] = self.cell if isinstance(self.cell, str) else _CUSTOM_CELL
+        fitted = copy.copy(self).set_params(**self._fixed)  # options set since then must not make the file unloadable
+        check_options(fitted)
+        options = {name: storable(value) for name, value in fitted.get_params().items() if name not in PER_RUN}
+        options["cell"] = fitted.cell if isinstance(fitted.cell, str) else _CUSTOM_CELL
         description = {
             "task": self._task_name(),
             "options": options,

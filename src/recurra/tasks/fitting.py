@@ -69,7 +69,7 @@ class Fitting(TaskOptions):
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def _mark_fitted(self) -> None:
-        self._fitted, self._fixed = True, {name: comparable(getattr(self, name)) for name in self._FIXED}
+        self._fitted, self._fixed = True, {name: getattr(self, name) for name in self._FIXED}
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -104,13 +104,16 @@ class Fitting(TaskOptions):
         if not (self.warm_start and self._fitted):
             return None
         for name, was in self._fixed.items():
-            if (now := comparable(getattr(self, name))) not in (None, was):
-                made_with = "the default" if was is None else f"{was!r:.60}"
+            if (now := comparable(getattr(self, name))) is not None and not self._is_as_fitted(name):
+                made_with = "the default" if was is None else f"{comparable(was)!r:.60}"
                 raise InputError(
                     f"Fine-tuning cannot set {name} to {now!r:.60}: the model was made with {made_with}."
-                    " Leave the option as it was, or train a new model."
+                    f" Leave the option {'unset' if was is None else 'as it was'}, or train a new model."
                 )
         return copy.copy(self)
+
+    def _is_as_fitted(self, option: str) -> bool:
+        return comparable(getattr(self, option)) == comparable(self._fixed[option])
 
     def _learns_from(self, *data: Any) -> None:
         """Name all the data of this fit, before training. A checkpoint, or another process, must have had the same."""

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from recurra.data.text.ragged import Ragged
 from recurra.data.text.splitting import Tokens, join_words, split_texts
 from recurra.data.text.vocabulary import SPECIALS, UNK, Vocabulary
 from recurra.errors import InputError
+from recurra.options import as_tuple
 
 if TYPE_CHECKING:
     from recurra.data.text.subwords import Subwords
@@ -39,8 +40,7 @@ class TextPipeline:
     @classmethod
     def for_splitting(cls, texts: Sequence[str], options: TokenOptions) -> "TextPipeline":
         """The first half of `fit`, for a caller that needs the tokens too and would not split its texts twice."""
-        stop_words = frozenset(normalize(word, options.lowercase) for word in _read_stop_words(options.stop_words))
-        pipeline = cls(options.unit, options.lowercase, stop_words, options.max_length)
+        pipeline = cls(options.unit, options.lowercase, stop_words_of(options), options.max_length)
         if options.unit != "bpe":
             return pipeline
         from recurra.data.text.subwords import Subwords
@@ -113,10 +113,10 @@ def normalize(text: str, lowercase: bool) -> str:
     return unicodedata.normalize("NFC", text.lower() if lowercase else text)
 
 
-def _read_stop_words(source: os.PathLike[str] | Collection[str] | None) -> Iterable[str]:
-    if isinstance(source, str | os.PathLike):
-        return read_text(source).split()
-    return () if source is None else map(str, source)
+def stop_words_of(options: TokenOptions) -> frozenset[str]:
+    source = options.stop_words
+    words = read_text(source).split() if isinstance(source, str | os.PathLike) else as_tuple(source)
+    return frozenset(normalize(str(word), options.lowercase) for word in words)
 
 
 def _segment_chinese(texts: Iterable[str]) -> Iterable[str]:

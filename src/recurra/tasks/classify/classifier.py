@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
-from recurra.data.text.pipeline import TextPipeline
+from recurra.data.text.pipeline import TextPipeline, stop_words_of
 from recurra.data.text.vectors import WordVectors
 from recurra.data.text.vocabulary import Vocabulary
 from recurra.errors import InputError
@@ -68,6 +68,12 @@ class TextClassifier(ClassifierOptions, WordTask, Classifying):
             if len(examples.train) < (1 if start else 0.98) * examples.given:
                 counting.learn(np.arange(examples.given), self.seed)
         return self
+
+    def _is_as_fitted(self, option: str) -> bool:
+        """A loaded model has the stop words themselves, where the user names their file."""
+        if super()._is_as_fitted(option):
+            return True
+        return option == "stop_words" and stop_words_of(self) == self._voters.pipeline.stop_words
 
     def _grown_pipeline(self, pipeline: TextPipeline, start: Start, examples: Examples) -> TextPipeline:
         earlier = start.voters.pipeline.vocabulary
