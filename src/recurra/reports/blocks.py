@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from markupsafe import Markup
+if TYPE_CHECKING:  # the commands of an exported model use these blocks, and install no page library
+    from markupsafe import Markup
 
 Block = Any  # one of the dataclasses below, or a str for a paragraph; None and "" are left out
 
@@ -67,7 +68,7 @@ class Chart:
     """A wide chart has a second drawing, for narrow screens."""
 
     caption: str
-    drawings: Sequence[Markup]
+    drawings: Sequence["Markup"]
     legend: Sequence[Key]
 
 
