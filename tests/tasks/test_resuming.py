@@ -169,10 +169,10 @@ def test_a_full_disk_spoils_neither_the_checkpoint_nor_the_training(path, monkey
 @pytest.mark.parametrize("graphs", [False, True])
 @pytest.mark.parametrize("task", OPTIONS)
 def test_a_model_on_a_gpu_fine_tunes_and_resumes(task, graphs, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("recurra.settings.GPU_PATHS_BY_DEFAULT", graphs)
-    monkeypatch.setenv("RECURRA_BACKEND", "reference")
+    monkeypatch.setenv("RECURRA_BACKEND", "gpu" if graphs else "auto")
+    monkeypatch.setattr("recurra.nn.stock.StockLayer._torch_can_run", lambda *_: False)  # the stand-in has no cuDNN
     with simulated_gpu():
-        first = model_for(task).fit(*data_for(task))
+        first = model_for(task, device="cuda").fit(*data_for(task))
 
         def fine_tune(**options):
             return copy.copy(first).set_params(warm_start=True, **options).fit(*data_for(task, later=True))
