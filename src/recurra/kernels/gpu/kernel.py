@@ -50,8 +50,10 @@ def run_first_that_fits(
         if entry is not None:
             work.narrow(2, column, entry.shape[2]).copy_(entry)
     pointers = [[own, *map(rows.pointer, kernel.pointers[1:])] for own, rows in zip(work, directions, strict=True)]
+    # Without tensor cores, each thread unrolls its share of a tile's matmul, and four warps' shares spill.
+    is_unrolled = kernel.items and x.dtype is torch.float32 and call.precision == "ieee"
     try:
-        _launch(kernel, call, pointers)
+        _launch(kernel._replace(warps=8) if is_unrolled else kernel, call, pointers)
     except OutOfResources:
         if len(kernels) == 1:
             raise
