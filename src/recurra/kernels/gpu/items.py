@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from recurra.cells.graph import Node, ancestors, rounded_up
 from recurra.kernels.gpu.plan import ALIGNMENT, COSTLY, Place, Plan
 
+_TILE_COLUMNS = 16  # an LSTM's four sums for a wider tile spill out of the registers
+
 
 @dataclass
 class Items:
@@ -52,7 +54,7 @@ class Work:
         for width in [0] if by_sequence else dict.fromkeys(node.width for node in products + roots):
             own = [node for node in roots if width in (0, node.width)]
             nodes = _without_operands(own + [node for node in products if node.width == width], known)
-            tile = 0 if by_sequence else 16 if width <= 1024 else 32
+            tile = 0 if by_sequence else _TILE_COLUMNS
             items = Items(
                 first=self.count,
                 count=self._rows if by_sequence else -(-width // tile),
