@@ -180,3 +180,10 @@ def test_a_series_that_only_shares_a_name_gets_no_history(days):
     )
     assert not any("follows on" in note for note in namesake.attrs["notes"])
     np.testing.assert_allclose(namesake["forecast"], new["forecast"], rtol=0.05)
+
+
+def test_a_list_of_options_edited_after_the_fit_counts_as_changed():
+    model = model_for("classify", pooling=["mean"]).fit(*data_for("classify"))
+    model.pooling.append("max")
+    with pytest.raises(InputError, match="cannot set pooling"):
+        model.set_params(warm_start=True).fit(*data_for("classify"))

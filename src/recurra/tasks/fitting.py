@@ -69,7 +69,7 @@ class Fitting(TaskOptions):
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def _mark_fitted(self) -> None:
-        self._fitted, self._fixed = True, {name: getattr(self, name) for name in self._FIXED}
+        self._fitted, self._fixed = True, {name: copy.copy(getattr(self, name)) for name in self._FIXED}
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
