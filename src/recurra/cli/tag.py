@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import RenderableType
 
@@ -23,12 +23,17 @@ if TYPE_CHECKING:  # an exported model runs without torch
 _COLUMN_FILES = re.compile(r"\.(conll.*|iob2?|bio|bioes|bmes)")
 
 
+class _Tagged(NamedTuple):
+    data: tuple[list[list[str]], list[list[str]]]  # sentences, and their tags
+    columns: dict[str, Any]  # that held them
+
+
 def train(model: Tagger, data: list[Path], valid: Path | None, flags: TagFlags, notes: list[str]) -> None:
     usual = getattr(model, "columns_", {})  # of a model being fine-tuned
     parts = [_read_tagged(path, flags, notes, usual) for path in data]
-    sentences, tags = [row for part in parts for row in part[0]], [row for part in parts for row in part[1]]
-    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual)[:2] if valid else None)
-    model.columns_ = parts[0][2]
+    sentences, tags = ([row for part in parts for row in part.data[side]] for side in range(2))
+    model.fit(sentences, tags, valid=_read_tagged(valid, flags, notes, usual).data if valid else None)
+    model.columns_ = parts[0].columns
 
 
 def summary(model: Tagger) -> RenderableType:
@@ -49,7 +54,7 @@ def predict(model: Tagger, data: Path | None, flags: TagFlags, notes: list[str])
 
 
 def evaluate(model: Tagger, data: Path, flags: TagFlags, notes: list[str]) -> tuple[dict[str, Any], RenderableType]:
-    scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_)[:2])
+    scores = model.evaluate(*_read_tagged(data, flags, notes, model.columns_).data)
     return scores, show_scores(scores, f"Scores: {_headline(scores)}")
 
 
@@ -67,11 +72,10 @@ def _is_conll(model: Tagger, data: Path | None, lines: list[str], flags: TagFlag
     return bool(is_named_so) or is_columns(lines, model.tags_)
 
 
-def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> tuple[list, list, dict]:
-    """The sentences, their tags, and the columns that held them."""
+def _read_tagged(path: Path, flags: TagFlags, notes: list[str], usual: dict[str, Any]) -> _Tagged:
     conll, text, label = _parse(read_lines(path, flags.encoding, notes), path, flags, usual)
     columns = {"text": conll.remembered(text), "label": conll.remembered(label)}
-    return conll.words(text), conll.tags(label, text), columns
+    return _Tagged((conll.words(text), conll.tags(label, text)), columns)
 
 
 def _parse(
