@@ -13,7 +13,7 @@ from recurra.errors import InputError
 
 
 def fill_grid(rows: Rows, values: Values, history: np.ndarray, layout: Layout, horizon: int, notes: list[str]) -> Panel:
-    observed = np.logical_or.reduce([~np.isnan(values.arrays[name]) for name in layout.targets])
+    observed = values.observed(layout.targets)
     first, last = np.full(len(rows.names), rows.steps.max() + 1), np.full(len(rows.names), rows.steps.min())
     for extreme, found, chosen in ((np.minimum, first, observed), (np.maximum, last, history)):
         extreme.at(found, *(column if chosen.all() else column[chosen] for column in (rows.series, rows.steps)))

@@ -15,7 +15,7 @@ def empty_partial_bins(rows: Rows, values: Values, targets: tuple[str, ...], not
     emptied = np.zeros(len(rows.steps), bool)
     if rows.ticks is None or values.options.duplicates not in ("sum", "mean"):
         return emptied
-    observed = np.logical_or.reduce([~np.isnan(values.arrays[name]) for name in targets])
+    observed = values.observed(targets)
     ticks, steps = rows.ticks[observed], rows.steps[observed]
     starts, stops = rows.calendar.bin_edges(steps)
     for verb, step, margins in (("begins", steps.min(), ticks - starts), ("ends", steps.max(), stops - ticks)):

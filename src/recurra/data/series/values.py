@@ -96,6 +96,10 @@ class Values:
             else:
                 self.add_categories(name, np.empty(0, np.int64), categories[name])
 
+    def observed(self, names: tuple[str, ...]) -> np.ndarray:
+        """Which rows have a value in any of these columns."""
+        return np.logical_or.reduce([~np.isnan(self.arrays[name]) for name in names])
+
     def notes(self) -> list[str]:
         return [f"Read {listing(names)} with {how}." for how, names in self._readings.items()] + self._notes
 

@@ -82,8 +82,7 @@ class Corpus:
 
     def _code_counts(self) -> np.ndarray:
         counts = np.zeros(len(self.distinct), np.int64)
-        for start in range(1, len(self.codes), _CODES_AT_ONCE):
-            counts += np.bincount(self.codes[start : start + _CODES_AT_ONCE], minlength=len(counts))
+        np.add.at(counts, self.codes[1:], 1)  # it reads a mapped file a buffer at a time
         return counts
 
     def windows(self, streams: int, steps: int, offset: int) -> Iterator[np.ndarray]:
